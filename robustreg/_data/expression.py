@@ -1,0 +1,170 @@
+"""One Python expression of a formula, such as ``np.log(x)``, evaluated on clean columns."""
+
+import ast
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from robustreg._data.arrays import require_finite
+from robustreg._data.columns import kind_of, require_numbers, to_floats
+from robustreg._typing import Bools, Ints
+from robustreg.exceptions import DataError, FormulaError
+
+# Code that names one of these deals with missing values itself.
+_HANDLES_MISSING = {
+    *("isna", "isnull", "notna", "notnull", "isnan", "isfinite", "fillna", "nan_to_num"),
+    *("ffill", "bfill", "interpolate", "combine_first"),
+}
+# These, like comparisons, answer for a missing value as if it were present.
+_HIDES_MISSING = {"isin", "astype", "between", "digitize", "where", "select", "str"}
+_HIDES_MISSING |= {"eq", "ne", "lt", "le", "gt", "ge", "fmax", "fmin"}
+
+
+class Expression:
+    """`names` holds the user's functions and constants that the code refers to."""
+
+    def __init__(self, code: str, names: Mapping[str, Any]) -> None:
+        self.code, self.names = code, names
+        # What each stateful transform, such as center(), has learnt.
+        self.learnt: dict[str, dict[str, Any]] = {}
+
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(ast.parse(self.code, mode="eval").body))
+
+    @property
+    def is_stateful(self) -> bool:
+        return not self.code.isidentifier() and self._compiled[1] > 0
+
+    @cached_property
+    def hides_missing(self) -> bool:
+        words = {getattr(node, "attr", getattr(node, "id", None)) for node in self.nodes}
+        hides = self._uses(ast.Compare) or bool(words & _HIDES_MISSING)
+        return hides and not words & _HANDLES_MISSING
+
+    def evaluate(
+        self, columns: Mapping[str, Any], rows: Bools, learn_from: Ints | None = None
+    ) -> Any:
+        """Stateful transforms first learn from `learn_from`, if given, and then see only `rows`."""
+        if self.code.isidentifier() and columns:
+            return next(iter(columns.values()))
+        if self._uses(ast.BitXor):
+            raise FormulaError(f"In {self.code}, ^ is not a power. Write a square as I(x**2).")
+        try:
+            try:
+                # C(year) is labelled by whole numbers; elsewhere floats rule out overflow.
+                return self._run(columns, self.code.startswith("C("), rows, learn_from)
+            except patsy.PatsyError as error:
+                if not isinstance(error.__cause__, (TypeError, IndexError)):
+                    raise
+                return self._run(columns, True, rows, learn_from)  # masks and indexes need integers
+        except patsy.PatsyError as error:
+            cause = error.__cause__ or error
+            if isinstance(cause, DataError):
+                raise cause from None
+            if isinstance(cause, (TypeError, ValueError)):
+                for name, column in columns.items():
+                    if isinstance(column, pd.Series) and kind_of(column) in ("text", "date"):
+                        require_numbers(column, f"{name!r} in {self.code}", f"({cause})")
+            raise FormulaError(
+                f"{self.code} could not be evaluated: {type(cause).__name__}: {cause}"
+            ) from cause
+
+    def _uses(self, *kinds: type) -> bool:
+        return any(isinstance(node, kinds) for node in self.nodes)
+
+    @cached_property
+    def _compiled(self) -> tuple[dict[str, Any], int]:
+        state: dict[str, Any] = {}
+        environment = patsy.EvalEnvironment([dict(self.names)])
+        passes = patsy.EvalFactor(self.code).memorize_passes_needed(state, environment)
+        return state, passes
+
+    def _run(
+        self, columns: Mapping[str, Any], keep_integers: bool, rows: Bools, learn_from: Ints | None
+    ) -> Any:
+        data = {name: self._clean(column, keep_integers) for name, column in columns.items()}
+        template, passes = self._compiled
+        transforms = {
+            name: _OnCompleteRows(type(blank)(), self.code, rows, learn_from)
+            for name, blank in template["transforms"].items()
+        }
+        state, factor = {**template, "transforms": transforms}, patsy.EvalFactor(self.code)
+        with np.errstate(all="ignore"):
+            if learn_from is None:
+                for name, transform in transforms.items():
+                    vars(transform.inner).update(self.learnt[name])
+            else:
+                for which in range(passes):
+                    factor.memorize_chunk(state, which, data)
+                    factor.memorize_finish(state, which)
+                self.learnt = {name: vars(each.inner) for name, each in transforms.items()}
+            return factor.eval(state, data)
+
+    def _clean(self, column: Any, keep_integers: bool) -> Any:
+        """A copy with plain NumPy dtypes, so that code can neither trip on nor alter the original."""
+        if not isinstance(column, pd.Series):
+            is_integer = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+            return (
+                column.astype(np.int64 if keep_integers else float) if is_integer else column.copy()
+            )
+        kind = kind_of(column)
+        if kind == "text":
+            return column.astype(object).where(column.notna(), np.nan)
+        if kind == "boolean" and (
+            self._uses(ast.Invert, ast.BitAnd, ast.BitOr) or not self._uses(ast.BinOp, ast.USub)
+        ):
+            return column.astype(
+                "boolean" if column.hasnans else bool,
+            ).copy()
+        if kind == "integer" and keep_integers and column.dtype != np.uint64:
+            return column.astype("Int64" if column.hasnans else np.int64).copy()
+        if kind in ("float", "boolean") or (kind == "integer" and not keep_integers):
+            return pd.Series(to_floats(column), column.index, name=column.name, copy=True)
+        return column.copy()
+
+
+class _OnCompleteRows:
+    """Shields a patsy transform from missing values and from rows that the model drops."""
+
+    def __init__(self, inner: Any, code: str, rows: Bools, learn_from: Ints | None) -> None:
+        self.inner, self.code, self.rows, self.learn_from = inner, code, rows, learn_from
+
+    def memorize_chunk(self, *args: Any, **kwargs: Any) -> None:
+        assert self.learn_from is not None
+        rows = self.learn_from[self._complete(args)[self.learn_from]]
+        if not len(rows):
+            raise DataError(f"{self.code} is missing in every row, so there are no observations")
+        self.inner.memorize_chunk(*self._take(args, rows), **kwargs)
+
+    def memorize_finish(self) -> None:
+        self.inner.memorize_finish()
+
+    def transform(self, *args: Any, **kwargs: Any) -> Any:
+        complete = self._complete(args)
+        values = np.asarray(self.inner.transform(*self._take(args, complete), **kwargs))
+        if complete.all():
+            return values
+        filled = np.full((len(complete), *values.shape[1:]), np.nan, np.result_type(values, float))
+        filled[complete] = values
+        return filled
+
+    def _is_data(self, argument: Any) -> bool:
+        return getattr(argument, "shape", ())[:1] == self.rows.shape
+
+    def _complete(self, args: tuple[Any, ...]) -> Bools:
+        complete = self.rows.copy()
+        for values in map(np.asarray, filter(self._is_data, args)):
+            complete &= ~pd.isna(values).reshape(len(values), -1).any(axis=1)
+            if values.dtype.kind == "f":
+                inside = values[complete]
+                labels = [f"The argument of {self.code}"] * (inside[:1].size or 1)
+                require_finite(inside, labels, np.flatnonzero(complete), None)
+        return complete
+
+    def _take(self, args: tuple[Any, ...], rows: Any) -> list[Any]:
+        return [np.asarray(each)[rows] if self._is_data(each) else each for each in args]

@@ -1,0 +1,121 @@
+"""The clean data that every model works on, and the way to it from arrays."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from robustreg._arguments import check_choice
+from robustreg._data.arrays import as_floats, as_vector, require_finite, surely_finite, to_pandas
+from robustreg._data.rows import Rows
+from robustreg._data.weights import Weights, read_weights
+from robustreg._typing import Floats
+from robustreg.exceptions import DataError
+
+if TYPE_CHECKING:
+    from robustreg._data.terms import Terms
+
+Missing = Literal["none", "drop", "raise"]
+NO_WEIGHTS = Weights()
+
+
+@dataclass(slots=True)
+class Observations:
+    """Finite float data with positive weights. Treated as immutable.
+
+    `xnames` is None where the user gave no names. `terms` codes new data for a formula's model.
+    """
+
+    endog: Floats
+    exog: Floats
+    rows: Rows
+    weights: Weights = NO_WEIGHTS
+    yname: str = "y"
+    xnames: list[Any] | None = None
+    n_missing: int = 0
+    n_weightless: int = 0
+    terms: "Terms | None" = None
+
+
+def missing_remedy(missing: Missing) -> str | None:
+    """None if incomplete rows are to be dropped, and otherwise the advice to give about them."""
+    check_choice("missing", missing, Missing)
+    return None if missing == "drop" else 'Pass missing="drop" to leave such rows out.'
+
+
+def default_names(exog: Floats) -> list[str]:
+    """statsmodels' names for unlabelled columns: "const", and x1, x2, ... for the rest."""
+    names = [f"x{j + 1}" for j in range(exog.shape[1])]
+    for j in np.flatnonzero((exog[0] == exog[-1]) & (exog[0] != 0)):
+        if (exog[:, j] == exog[0, j]).all():
+            return [*names[:j], "const", *names[j:-1]]
+    return names
+
+
+def from_arrays(
+    endog: Any, exog: Any, sampling: Any, counts: Any, missing: Missing
+) -> Observations:
+    remedy = missing_remedy(missing)
+    if exog is None:
+        raise TypeError("exog must be an array or a frame; use a column of ones for a mean")
+    index, yname, xnames = None, "y", None
+    if not (type(endog) is type(exog) is np.ndarray):
+        index, yname, xnames = _labels(endog, exog)
+    y, matrix = as_vector(endog, "endog"), as_floats(exog, "exog")
+    if matrix.ndim == 1:
+        matrix = matrix[:, None]
+    if matrix.ndim != 2 or len(matrix) != len(y):
+        raise DataError(
+            f"exog must have a row for each of endog's {len(y)} values, but has shape {matrix.shape}"
+        )
+    if not matrix.size:
+        raise DataError(
+            f"exog is empty, with shape {matrix.shape}: there are no observations to fit"
+        )
+    rows = Rows(len(y), index, exog if isinstance(exog, pd.DataFrame) else None)
+    if sampling is None and counts is None and surely_finite(y) and surely_finite(matrix):
+        return Observations(y, matrix, rows, NO_WEIGHTS, yname, xnames)
+
+    weighted, weights = read_weights(rows, sampling, counts, remedy)
+    if weighted.used is not None:
+        y, matrix = y[weighted.used], matrix[weighted.used]
+    keep = np.ones(len(y), dtype=bool)
+    if remedy is None:
+        for values in (y, matrix, *weights.given()):
+            if not surely_finite(values):
+                keep &= ~np.isnan(values).reshape(len(y), -1).any(axis=1)
+        if not keep.any():
+            raise DataError("Every row has a missing value, so there are no observations")
+        if not keep.all():
+            y, matrix = y[keep], matrix[keep]
+    used = weighted.where(keep)
+    require_finite(y, [f"endog {yname!r}"], used.labels, remedy)
+    labels = [f"exog column {name!r}" for name in xnames or default_names(matrix)]
+    require_finite(matrix, labels, used.labels, remedy)
+    dropped = len(weighted) - len(used), len(rows) - len(weighted)
+    return Observations(y, matrix, used, weights.where(keep), yname, xnames, *dropped)
+
+
+def _labels(endog: Any, exog: Any) -> tuple[pd.Index | None, str, list[Any] | None]:
+    indexes = [data.index for data in (endog, exog) if isinstance(data, (pd.Series, pd.DataFrame))]
+    if len(indexes) == 2 and len(endog) == len(exog) and not indexes[0].equals(indexes[1]):
+        raise DataError(
+            "The indexes of endog and exog differ. Align them, as with endog.loc[exog.index], "
+            "or pass arrays to match rows by position."
+        )
+    ynames, xnames = column_names(endog), column_names(exog)
+    index = indexes[0] if indexes else None if xnames is None else pd.RangeIndex(len(exog))
+    return index, str(ynames[0]) if ynames else "y", xnames
+
+
+def column_names(data: Any) -> list[Any] | None:
+    if hasattr(data, "design_info"):  # a matrix from patsy
+        return list(data.design_info.column_names)
+    if hasattr(data, "to_pandas"):
+        data = to_pandas(data[:0])
+    if isinstance(data, pd.Series):
+        return None if data.name is None else [data.name]
+    if isinstance(data, pd.DataFrame):
+        return ["_".join(map(str, name)) if isinstance(name, tuple) else name for name in data]
+    return None

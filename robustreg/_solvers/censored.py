@@ -1,0 +1,64 @@
+"""The censored equation, ``sum(w * min(r**2 / tau**2, 1)) = level``."""
+
+import math
+
+import numpy as np
+
+from robustreg._typing import Batched, Floats
+
+
+def censored_level(nobs: Batched, n_slopes: int = 0, z: float | None = None) -> Batched:
+    """The right-hand side for a regression with `n_slopes`, or for a mean."""
+    return (nobs - n_slopes) / nobs * (n_slopes + (np.log(nobs) if z is None else z))
+
+
+def censored_root(resid: Floats, level: float, weights: Floats | None = None) -> float:
+    """The root, or 0 where there is none. Safe for residuals of any magnitude."""
+    nonzero = np.count_nonzero(resid) if weights is None else weights[resid != 0].sum()
+    if nonzero <= level:
+        return 0.0
+    with np.errstate(over="ignore", under="ignore"):
+        tau = unscaled_root(resid, level, weights)
+        if 1e-140 < tau < 1e140:
+            return tau
+        unit = 2.0 ** (600 if tau > 1 else -600)
+        return unit * unscaled_root(resid / unit, level, weights)
+
+
+def unscaled_root(resid: Floats, level: float, weights: Floats | None) -> float:
+    """The root, provided that its square is a normal float.
+
+    With the k largest rows clipped the left side is ``k + rest / tau**2``, and the true left side
+    is the least of these over k. So ``tau**2`` is the least ``rest / (level - k)``.
+    """
+    squares = resid * resid
+    if weights is None:
+        cut = max(len(squares) - math.ceil(level), 0)
+        squares.partition(cut)
+        rest = squares[:cut].sum().item()
+        tail = [(square, 1.0) for square in sorted(squares[cut:].tolist())]
+        room = level - len(tail)
+    else:
+        rows = _heaviest_tail(squares, weights, level)
+        tail = list(zip(squares[rows].tolist(), weights[rows].tolist(), strict=True))
+        squares[rows] = 0
+        rest = squares.dot(weights).item()
+        room = level - weights[rows].sum().item()
+    least = math.inf
+    for square, weight in tail:
+        rest += square * weight
+        room += weight
+        if room > 0 and rest < least * room:
+            least = rest / room
+    return math.sqrt(least)
+
+
+def _heaviest_tail(squares: Floats, weights: Floats, level: float) -> Batched:
+    """Positions of the largest squares, ascending, enough to weigh at least `level`."""
+    count = 4 * math.ceil(level)
+    while count < len(squares):
+        rows = np.flatnonzero(squares >= np.partition(squares, -count)[-count])
+        if weights[rows].sum() >= level:
+            return rows[squares[rows].argsort()]
+        count *= 8
+    return squares.argsort()

@@ -1,0 +1,61 @@
+"""Huber's tau by cross-validation of the squared prediction error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._solvers.censored import censored_level
+from robustreg._solvers.design import Columns
+from robustreg._solvers.rules import Censored, Fixed, Refitting, Rule
+from robustreg._solvers.solve import solve, solve_batch
+from robustreg._solvers.sums import weigh
+from robustreg._typing import Floats, Ints
+
+# Multiples of the censored equation's tau, from all but least squares to about the classical tau.
+LARGEST_MULTIPLE = 4.0
+GRID_SIZE = 13
+
+
+@dataclass
+class CrossValidated(Refitting):
+    """`shares` has a column for each fold: the part of each row's weight that it holds out."""
+
+    shares: Floats
+
+    def on_rows(self, rows: Ints) -> "CrossValidated":
+        return CrossValidated(self.shares[rows])
+
+    def choose(self, design: Columns, y: Floats) -> Rule:
+        n_slopes = design.n_slopes
+        pilot = solve(design, y, Censored(n_slopes))
+        if pilot.exact:
+            return Censored(n_slopes)
+        spread = pilot.tau * np.sqrt(censored_level(design.total, n_slopes) / design.total)
+        grid = np.geomspace(LARGEST_MULTIPLE * pilot.tau, spread / 2, GRID_SIZE)
+        held_out = weigh(self.shares.T, design.weights).T
+        training = design.reweighted(weigh(1 - self.shares.T, design.weights).T)
+        resid = pilot.resid[:, None]
+        unit = np.abs(resid).max()
+        params = np.zeros((design.matrix.shape[1], self.shares.shape[1]))
+        errors = []
+        for tau in grid:
+            params = solve_batch(training, resid, Fixed(tau), params, tau).params
+            # The excess over the pilot's squared error, in which one wild row cannot drown the rest.
+            change = design.matrix @ params
+            errors.append(np.sum(held_out * (change / spread) * ((change - 2 * resid) / unit)))
+        # Taus that clip nothing tie but for rounding; the largest of them is taken.
+        slack = 1e-9 * (np.abs(errors).max() + spread / unit)
+        return Fixed(float(grid[np.argmax(errors <= np.min(errors) + slack)]))
+
+
+@np.errstate(all="ignore")
+def assign_folds(
+    design: Columns, y: Floats, counts: Floats | None, n_folds: int, rng: np.random.Generator
+) -> Floats:
+    """Random folds that do not depend on the order of the rows. `counts` are frequency weights."""
+    resid = solve(design, y, Censored()).resid
+    order = np.abs(resid).argsort(kind="stable")
+    copies = order if counts is None else order.repeat(counts[order].astype(np.intp))
+    folds = rng.permutation(len(copies)) % n_folds
+    held = np.bincount(folds * len(y) + copies, minlength=n_folds * len(y)).reshape(n_folds, -1)
+    return (held / held.sum(axis=0)).T

@@ -1,0 +1,43 @@
+"""The errors and warnings that robustreg raises."""
+
+from statsmodels.tools import sm_exceptions
+from statsmodels.tools.sm_exceptions import ConvergenceWarning, ModelWarning
+
+__all__ = [
+    "CollinearityError",
+    "ConvergenceWarning",
+    "DataError",
+    "DegenerateFitWarning",
+    "FormulaError",
+    "InferenceWarning",
+    "MissingDataError",
+    "MissingValueWarning",
+]
+
+
+class DataError(ValueError):
+    """The data cannot be used as they are. The message names the column and the remedy."""
+
+
+class MissingDataError(DataError, sm_exceptions.MissingDataError):
+    """Values are missing, and ``missing="drop"`` was not in force."""
+
+
+class CollinearityError(DataError):
+    """Some columns of the design are combinations of others."""
+
+
+class FormulaError(ValueError):
+    """A formula cannot be parsed or evaluated."""
+
+
+class DegenerateFitWarning(ModelWarning):
+    """The residuals have no spread for tau to be set by: an exact fit, or a MAD of zero."""
+
+
+class InferenceWarning(ModelWarning):
+    """Some standard errors could not be computed as asked."""
+
+
+class MissingValueWarning(ModelWarning):
+    """A transform in a formula turned values that were present into missing ones."""

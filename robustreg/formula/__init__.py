@@ -1,0 +1,1 @@
+"""Models from formulas; see :mod:`robustreg.formula.api`."""

@@ -1,0 +1,1 @@
+"""Influence rows in; covariances, intervals and bootstrap draws out. Shared by every model."""

@@ -1,0 +1,121 @@
+"""The bootstrap. A scheme only draws how often each row counts; the model refits a batch at once."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from robustreg._data.weights import combine
+from robustreg._solvers.design import Columns
+from robustreg._solvers.sums import weigh
+from robustreg._typing import Bools, Floats, Ints
+from robustreg.inference.influence import Influence
+
+Scheme = Literal["pairs", "multiplier", "cluster", "block"]
+
+# A model's refit of a batch of weightings: the coefficients' changes, and which converged.
+Refit = Callable[[Columns], tuple[Floats, Bools]]
+
+BATCH_CELLS = 2**17
+LARGEST_BATCH_CELLS = 2**22
+SECONDS_BEFORE_PROGRESS = 2.0
+
+
+@dataclass(frozen=True)
+class Resampling:
+    scheme: Scheme
+    n_boot: int
+    rng: np.random.Generator
+    n_jobs: int
+    groups: Ints | None = None
+    block_length: int = 1
+
+    def draw(
+        self, rng: np.random.Generator, size: int, n_rows: int, counts: Floats | None
+    ) -> Floats:
+        """How often each row counts in `size` replicates, one in each column."""
+        if self.scheme == "multiplier":
+            drawn = rng.standard_gamma(1.0 if counts is None else counts, (size, n_rows))
+            total = n_rows if counts is None else counts.sum()
+            return drawn.T * (total / drawn.sum(axis=1))
+        if self.scheme == "cluster":
+            assert self.groups is not None
+            n_groups = self.groups.max() + 1
+            drawn = _tally(rng.integers(n_groups, size=(size, n_groups)), n_groups)
+            return weigh(drawn.take(self.groups, axis=1), counts).T
+        nobs = n_rows if counts is None else round(counts.sum())
+        if self.scheme == "block":
+            return self._draw_blocks(rng, size, nobs, counts).T
+        if counts is None:
+            return _tally(rng.integers(nobs, size=(size, nobs)), nobs).T
+        return rng.multinomial(nobs, counts / nobs, size).astype(float).T
+
+    def _draw_blocks(
+        self, rng: np.random.Generator, size: int, nobs: int, counts: Floats | None
+    ) -> Floats:
+        """Circular blocks, so that the first and last rows are drawn as often as the others."""
+        if counts is not None:
+            firsts = (counts.cumsum() - counts).astype(np.intp)
+            each = (self._draw_blocks(rng, 1, nobs, None)[0] for _ in range(size))
+            return np.array([np.add.reduceat(drawn, firsts) for drawn in each])
+        starts = rng.integers(nobs, size=(size, -(-nobs // self.block_length), 1))
+        rows = (starts + np.arange(self.block_length)).reshape(size, -1)[:, :nobs]
+        return _tally(rows % nobs, nobs)
+
+
+class Replicates(NamedTuple):
+    """`changes` has a row for each replicate that converged, in the influence's basis and unit."""
+
+    changes: Floats
+    n_lost_level: int
+    n_failed: int
+
+
+def bootstrap(influence: Influence, refit: Refit, plan: Resampling) -> Replicates:
+    from joblib import Parallel, delayed
+    from tqdm import tqdm
+
+    design, counts = influence.design, influence.counts
+    n_rows, n_columns = design.matrix.shape
+    is_sampled = design.weights is not None and design.weights is not counts
+    lone_effects = influence.lone_effects
+
+    def run(rng: np.random.Generator, size: int) -> Replicates:
+        weights = plan.draw(rng, size, n_rows, counts)
+        if is_sampled and influence.sampling is not None:
+            weights = combine(influence.sampling, weights)
+        batch = design.reweighted(weights)
+        changes, converged = refit(batch)
+        # Resampling cannot reveal the error of a row that is always fitted exactly.
+        lone = rng.standard_normal((size, len(lone_effects))) @ lone_effects
+        changes = (changes.T / influence.unit + lone)[converged]
+        return Replicates(changes, int(batch.lost.sum()), size - len(changes))
+
+    # The batches, and each one's random stream, depend on the data's shape and not on n_jobs.
+    cells = max(n_rows, n_columns**2)
+    size = max(BATCH_CELLS // cells, min(32, LARGEST_BATCH_CELLS // cells), 1)
+    sizes = [min(size, plan.n_boot - start) for start in range(0, plan.n_boot, size)]
+    streams = np.random.default_rng(plan.rng.integers(2**63, size=2)).spawn(len(sizes))
+    workers = Parallel(plan.n_jobs, require="sharedmem", return_as="generator")
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    parts = []
+    with tqdm(
+        desc="bootstrap",
+        total=plan.n_boot,
+        delay=SECONDS_BEFORE_PROGRESS,
+        leave=False,
+        disable=not watched,
+    ) as bar:
+        for part in workers(delayed(run)(*job) for job in zip(streams, sizes, strict=True)):
+            parts.append(part)
+            bar.update(len(part.changes) + part.n_failed)
+    changes, lost, failed = zip(*parts, strict=True)
+    return Replicates(np.concatenate(changes), sum(lost), sum(failed))
+
+
+def _tally(drawn: Ints, n_values: int) -> Floats:
+    """How often each value occurs in each row of `drawn`."""
+    drawn += np.arange(len(drawn))[:, None] * n_values
+    return np.bincount(drawn.ravel(), minlength=len(drawn) * n_values).reshape(len(drawn), -1) * 1.0

@@ -1,0 +1,89 @@
+"""Sandwich and classical covariances of the working coefficients, from influence rows."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+from robustreg._solvers.sums import gram, weigh
+from robustreg._typing import Floats, Ints
+from robustreg.inference.influence import Influence
+
+
+def heteroskedastic(influence: Influence, version: int) -> Floats:
+    """HC0 to HC3."""
+    psi, extra = influence.scores()
+    if version == 1:
+        psi = psi * np.sqrt(influence.df_factor)
+    elif version > 1:
+        room = np.where(influence.lone, 1, 1 - influence.leverage)
+        psi = psi / (room if version == 3 else np.sqrt(room))
+    matrix, counts = influence.design.matrix, influence.counts
+    meat = gram(matrix, weigh(psi * psi, counts))
+    if extra is not None:
+        extra = extra * np.sqrt(influence.df_factor if version else 1)
+        weighted = weigh(extra, counts)
+        meat = _bordered(meat, (weighted * psi) @ matrix, weighted @ extra)
+    return _sandwich(influence.loading(), meat) + gram(influence.lone_effects)
+
+
+def classical(influence: Influence) -> Floats:
+    """Huber's formula for identically distributed errors, with his small-sample factor."""
+    design, weights = influence.design, influence.design.weights
+    mean_slope = np.average(influence.curvature, weights=weights)
+    slope_variance = np.average((influence.curvature - mean_slope) ** 2, weights=weights)
+    factor = 1 + len(design.gram) / design.total * slope_variance / mean_slope**2
+    squared = None if weights is None else weigh(weights, influence.sampling)
+    meat = influence.variance * (design.gram if squared is None else gram(design.matrix, squared))
+    if influence.extra is not None:
+        weighted = weigh(influence.extra, weights) * influence.df_factor / design.total
+        each = weigh(np.ones(len(weighted)), squared)
+        cross = (weighted @ influence.psi) * design.moment(each)
+        meat = _bordered(meat, cross, (weighted @ influence.extra) * each.sum())
+    return _sandwich(influence.loading(np.linalg.inv(design.gram) * factor / mean_slope), meat)
+
+
+def clustered(influence: Influence, groups: Sequence[Ints], use_correction: bool) -> Floats:
+    """`groups` holds the cluster codes of one or two ways."""
+    psi, extra = influence.scores()
+    matrix, nobs = influence.design.matrix, influence.design.total
+    psi = weigh(psi, influence.counts)
+
+    def meat(codes: Ints) -> Floats:
+        size = codes.max() + 1
+        if matrix.flags.c_contiguous:
+            summing = sparse.csc_array((psi, codes, np.arange(len(psi) + 1)), (size, len(psi)))
+            sums = summing @ matrix
+        else:
+            sums = np.column_stack([np.bincount(codes, psi * column) for column in matrix.T])
+        if extra is not None:
+            sums = np.column_stack([sums, np.bincount(codes, weigh(extra, influence.counts))])
+        factor = size / (size - 1) * (nobs - 1) / (nobs - matrix.shape[1])
+        return gram(sums) * (factor if use_correction else 1)
+
+    total = meat(groups[0])
+    if len(groups) == 2:
+        both = pd.factorize(groups[0] * (groups[1].max() + 1) + groups[1])[0]
+        total += meat(groups[1]) - meat(both)
+    return _sandwich(influence.loading(), total) + gram(influence.lone_effects)
+
+
+def autocorrelated(
+    influence: Influence, maxlags: int, kernel: Callable[[int], Floats], use_correction: bool
+) -> Floats:
+    rows = influence.rows()
+    if influence.counts is not None:
+        rows = rows.repeat(influence.counts.astype(np.intp), axis=0)
+    cov = S_hac_simple(rows, nlags=maxlags, weights_func=kernel)
+    return cov * (influence.df_factor if use_correction else 1) + gram(influence.lone_effects)
+
+
+def _bordered(block: Floats, edge: Floats, corner: float) -> Floats:
+    return np.vstack([np.column_stack([block, edge]), np.append(edge, corner)])
+
+
+def _sandwich(loading: Floats, meat: Floats) -> Floats:
+    cov = loading @ meat @ loading.T
+    return (cov + cov.T) / 2

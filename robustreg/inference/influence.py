@@ -1,0 +1,164 @@
+"""One influence row for each observation, kept in factors so that no n x p array is formed."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from robustreg._solvers.descent import EDGE, rows_along, split_directions
+from robustreg._solvers.design import Columns
+from robustreg._solvers.sums import blocks, gram, weigh
+from robustreg._typing import Bools, Floats
+
+LONE_LEVERAGE = 1 - 1e-9
+
+
+@dataclass
+class Influence:
+    """Row i's influence on the working coefficients is ``loading @ (z_i psi_i, extra_i)``.
+
+    Attributes
+    ----------
+    design : the working design.
+    counts : frequency weights, or None.
+    unit : the unit of `psi`, `extra` and `allowance`, chosen so that their squares stay in range.
+    psi : each row's score.
+    curvature : each row's weight in `hessian`, before its sampling and frequency weights.
+    mix : what a second step makes of a change in the first step's coefficients.
+    extra, extra_effect : each row's score in a second step, and the coefficients' response to it.
+    allowance : the bias that clipping a long tail may have caused.
+    flat : whether the rows inside left some coefficient undetermined.
+    """
+
+    design: Columns
+    counts: Floats | None
+    unit: float
+    psi: Floats
+    curvature: Floats
+    hessian: Floats
+    mix: Floats
+    allowance: Floats
+    extra: Floats | None = None
+    extra_effect: Floats = field(default_factory=lambda: np.zeros(0))
+    flat: bool = False
+
+    @cached_property
+    def bread(self) -> Floats:
+        scale = self.design.gram.diagonal() ** -0.5
+        return scale[:, None] * np.linalg.inv(scale[:, None] * self.hessian * scale) * scale
+
+    def loading(self, bread: Floats | None = None) -> Floats:
+        first = self.mix @ (self.bread if bread is None else bread)
+        return first if self.extra is None else np.column_stack([first, self.extra_effect])
+
+    @cached_property
+    def sampling(self) -> Floats | None:
+        """The weight of one copy of each row."""
+        weights = self.design.weights
+        return weights if self.counts is None or weights is None else weights / self.counts
+
+    @cached_property
+    def df_factor(self) -> float:
+        return self.design.total / (self.design.total - len(self.hessian))
+
+    @cached_property
+    def variance(self) -> float:
+        """The scores' pooled variance."""
+        squares = weigh(self.psi, self.design.weights) @ self.psi
+        return squares / self.design.total * self.df_factor
+
+    @cached_property
+    def leverage(self) -> Floats:
+        return weigh(
+            quadratic_form(self.design.matrix, self.hessian) * self.curvature, self.sampling
+        )
+
+    @cached_property
+    def lone(self) -> Bools:
+        """Rows that are fitted exactly whatever their response, so their residual tells nothing."""
+        return self.leverage > LONE_LEVERAGE
+
+    @cached_property
+    def lone_effects(self) -> Floats:
+        """A row of influence for each lone row, as if its error were of the pooled size."""
+        rows = np.flatnonzero(self.lone)
+        sampling = None if self.sampling is None else self.sampling[rows, None]
+        scores = weigh(self.design.matrix[rows], sampling) * np.sqrt(self.variance)
+        return scores @ (self.mix @ self.bread).T
+
+    def scores(self) -> tuple[Floats, Floats | None]:
+        """`psi` and `extra` for one copy of each row, with its sampling weight."""
+        extra = None if self.extra is None else weigh(self.extra, self.sampling)
+        return weigh(self.psi * ~self.lone, self.sampling), extra
+
+    def rows(self) -> Floats:
+        """The influence rows themselves."""
+        psi, extra = self.scores()
+        rows = self.design.matrix @ (self.mix @ self.bread).T
+        rows *= psi[:, None]
+        if extra is not None:
+            rows += np.outer(extra, self.extra_effect)
+        return rows
+
+
+def quadratic_form(matrix: Floats, products: Floats) -> Floats:
+    """``z' inv(products) z`` for each row z."""
+    whiten = np.linalg.inv(np.linalg.cholesky(products))
+    values = np.empty(len(matrix))
+    for rows in blocks(*matrix.shape):
+        whitened = whiten @ matrix[rows].T
+        np.einsum("ij,ij->j", whitened, whitened, out=values[rows])
+    return values
+
+
+def huber_influence(
+    design: Columns, counts: Floats | None, resid: Floats, tau: float, allow_for_skew: bool
+) -> Influence:
+    psi = resid.clip(-tau, tau)
+    unit = max(psi.max(), -psi.min())
+    psi /= unit
+    clipped = np.flatnonzero(np.abs(resid) >= tau * EDGE)
+    rows, weights = design.rows(clipped), _at(design.weights, clipped)
+    curvature = np.ones(len(resid))
+    curvature[clipped] = 0
+    hessian = design.gram - gram(rows, weights)
+    flat = not design.is_regular(hessian)
+    if flat:
+        # Where no row inside speaks for a coefficient, its clipped rows do, by psi's secant slope.
+        whiten = np.linalg.inv(np.linalg.cholesky(design.gram)).T
+        matrix = design.matrix @ whiten
+        unseen = split_directions(matrix, weigh(curvature, design.weights))[1]
+        lent = clipped[rows_along(matrix[clipped], unseen)]
+        curvature[lent] = np.maximum(tau / np.abs(resid[lent]), 1e-7)
+        hessian = gram(design.matrix, weigh(curvature, design.weights))
+    size = len(hessian)
+    influence = Influence(
+        design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size), flat=flat
+    )
+    if allow_for_skew:
+        skew = weigh(_skew_scores(psi, tau / unit), design.weights)
+        influence.allowance = influence.bread @ design.moment(skew)
+    return influence
+
+
+def add_second_step(influence: Influence, resid: Floats, tau: float) -> None:
+    """Account for a shift along the constant by Huber's location of `resid`, the final residuals."""
+    design, constant = influence.design, influence.design.constant
+    assert constant is not None
+    inside = weigh((np.abs(resid) <= tau).astype(float), design.weights)
+    influence.extra = resid.clip(-tau, tau) / influence.unit
+    influence.extra_effect = constant / inside.sum()
+    influence.mix = influence.mix - np.outer(influence.extra_effect, design.moment(inside))
+    skew = weigh(_skew_scores(influence.extra, tau / influence.unit), design.weights).sum()
+    influence.allowance = influence.mix @ influence.allowance + influence.extra_effect * skew
+
+
+def _skew_scores(psi: Floats, tau: float) -> Floats:
+    scores = psi / tau
+    scores *= scores
+    scores *= psi
+    return scores
+
+
+def _at(weights: Floats | None, rows: Floats) -> Floats | None:
+    return None if weights is None else weights[rows]

@@ -1,0 +1,1 @@
+"""statsmodels models and results: data handling, a solver call, a summary."""

@@ -1,0 +1,99 @@
+"""Predictions with intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustreg._arguments import check_flag, listed
+from robustreg._solvers.order import quantiles
+from robustreg._typing import Floats
+from robustreg.inference.intervals import Intervals, critical_value
+
+NOTABLE_ALPHAS = (0.01, 0.05, 0.1, 0.2, 0.5)
+
+
+@dataclass(frozen=True)
+class ResidualQuantiles:
+    """Indexed by alpha, the residuals' lower quantile, median and upper quantile."""
+
+    resid: Floats
+    weights: Floats | None
+
+    def __getitem__(self, alpha: float) -> list[float]:
+        return self._at([alpha])[alpha]
+
+    def notable(self) -> dict[float, list[float]]:
+        return self._at(NOTABLE_ALPHAS)
+
+    def _at(self, alphas: Any) -> dict[float, list[float]]:
+        levels = np.array([[alpha / 2, 0.5, 1 - alpha / 2] for alpha in alphas])
+        values = quantiles(self.resid, levels, self.weights)
+        return dict(zip(alphas, values.tolist(), strict=True))
+
+
+class PredictionResults:
+    """Predictions, with intervals for the mean and for a new observation.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean, var_pred_mean : ndarray
+    se_obs : ndarray
+        `se_mean` combined with the spread of the clipped residuals.
+    """
+
+    def __init__(
+        self,
+        intervals: Intervals,
+        quantiles: ResidualQuantiles | dict[float, list[float]],
+        scale: float,
+        df: float,
+        row_labels: Any,
+    ) -> None:
+        if row_labels is not None and len(row_labels) != len(intervals.effect):
+            raise ValueError(f"row_labels must have length {len(intervals.effect)}")
+        self._intervals, self._quantiles = intervals, quantiles
+        self.predicted = self.predicted_mean = intervals.effect
+        self.se = self.se_mean = intervals.se
+        self.var_resid, self.df, self.row_labels = scale, df, row_labels
+
+    @property
+    def var_pred_mean(self) -> Floats:
+        return self.se_mean**2
+
+    @property
+    def se_obs(self) -> Floats:
+        return np.hypot(self.se_mean, np.sqrt(self.var_resid))
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        """Intervals for the mean or, with `obs`, for a new observation.
+
+        The latter come from the residuals' quantiles, widened for the error in the prediction.
+        They follow skewed errors, but assume that the errors' spread is the same in every row.
+        """
+        if not check_flag("obs", obs):
+            return self._intervals.conf_int(alpha)
+        margin = critical_value(alpha, self.df) * self.se_mean
+        try:
+            low, middle, high = self._quantiles[alpha]
+        except KeyError:
+            raise ValueError(
+                f"After remove_data(), alpha for a new observation must be {listed(NOTABLE_ALPHAS)}"
+            ) from None
+        reach = np.column_stack([-np.hypot(middle - low, margin), np.hypot(high - middle, margin)])
+        return self.predicted_mean[:, None] + middle + reach
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The predictions and both intervals, under statsmodels' column names."""
+        bounds = [self.conf_int(obs, alpha) for obs in (False, True)]
+        names = [
+            "mean",
+            "mean_se",
+            "mean_ci_lower",
+            "mean_ci_upper",
+            "obs_ci_lower",
+            "obs_ci_upper",
+        ]
+        values = np.column_stack([self.predicted_mean, self.se_mean, *bounds])
+        return pd.DataFrame(values, self.row_labels, names)

@@ -1,0 +1,94 @@
+"""statsmodels' tables, with every cell, title and note escaped for HTML and LaTeX."""
+
+import copy
+import html
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from statsmodels.iolib import summary, summary2
+from statsmodels.iolib.table import Cell, SimpleTable
+
+# statsmodels escapes # $ % & and _ in cells, and nothing elsewhere.
+_LATEX_IN_CELLS = {
+    **{"\\": r"\textbackslash{}", "{": r"\{", "}": r"\}", "[": "{[}", "]": "{]}"},
+    **{"^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "\n": " ", "\r": " "},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+}
+_LATEX_IN_TEXT = {**_LATEX_IN_CELLS, **{mark: "\\" + mark for mark in "#$%&_"}}
+NOTE_WIDTH = 78
+
+
+def _latex_cell(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX_IN_CELLS))
+
+
+def _latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX_IN_TEXT))
+
+
+def _html(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+class _TextCell(Cell):
+    def format(self, width: int, output_format: str = "txt", **fmt_dict: Any) -> str:
+        escape = {"html": _html, "latex": _latex_cell}.get(output_format, str)
+        escaped = Cell(escape(str(self.data)), self.datatype, self.row)
+        return escaped.format(width, output_format, **fmt_dict)
+
+
+class Table(SimpleTable):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, celltype=_TextCell, **kwargs)
+
+    def as_html(self, **fmt_dict: Any) -> str:
+        return SimpleTable.as_html(self._titled(_html), **fmt_dict)
+
+    def as_latex_tabular(self, center: bool = True, **fmt_dict: Any) -> str:
+        return SimpleTable.as_latex_tabular(self._titled(_latex_text), center, **fmt_dict)
+
+    def _titled(self, escape: Callable[[str], str]) -> "Table":
+        table = copy.copy(self)
+        table.title = self.title and escape(self.title)
+        return table
+
+
+class Summary(summary.Summary):
+    """statsmodels' summary. `extra_txt` holds one note on each line."""
+
+    def as_text(self) -> str:
+        return summary.Summary.as_text(self._noted(lambda note: textwrap.fill(note, NOTE_WIDTH)))
+
+    def as_html(self) -> str:
+        return summary.Summary.as_html(self._noted(_html))
+
+    def as_latex(self) -> str:
+        return summary.Summary.as_latex(self._noted(_latex_text))
+
+    def _noted(self, change: Callable[[str], str]) -> "Summary":
+        other = copy.copy(self)
+        other.extra_txt = self.extra_txt and "\n".join(map(change, self.extra_txt.split("\n")))
+        return other
+
+
+class Summary2(summary2.Summary):
+    """statsmodels' summary of DataFrames."""
+
+    def as_html(self) -> str:
+        return summary2.Summary.as_html(self._escaped(_html, _html))
+
+    def as_latex(self, label: str = "") -> str:
+        return summary2.Summary.as_latex(self._escaped(_latex_cell, _latex_text), label)
+
+    def _escaped(self, in_cell: Callable[[str], str], in_text: Callable[[str], str]) -> "Summary2":
+        def escape(value: Any) -> Any:
+            return in_cell(value) if isinstance(value, str) else value
+
+        other = copy.copy(self)
+        other.tables = [
+            table.map(escape).rename(index=escape, columns=escape) for table in self.tables
+        ]
+        other.title = self.title and in_text(self.title)
+        other.extra_txt = [in_text(note) for note in self.extra_txt]
+        return other
