@@ -65,7 +65,7 @@ def restore_results(state: dict[str, Any]) -> AdaptiveHuberResults:
         inference["interval"],
         inference["use_t"],
     )
-    vars(results).update(
+    results.__dict__.update(
         {name: state["statistics"][name.lstrip("_")] for name in results._statistics}
     )
     results.spread_test = SpreadTest(*results.spread_test)

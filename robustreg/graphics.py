@@ -1,0 +1,258 @@
+"""Plots of fits and norms. They need matplotlib, which the ``plot`` extra installs.
+
+Each function draws on the axes or figure given, or on a new one, and returns the figure.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+from statsmodels.base.wrapper import ResultsWrapper
+
+from robustreg._arguments import check_count, check_positive, listed
+from robustreg._data.arrays import as_sample
+from robustreg._solvers.censored import censored_level, censored_root
+from robustreg._solvers.huber import fit_huber
+from robustreg._solvers.order import mad
+from robustreg._solvers.rules import Fixed
+from robustreg._solvers.sums import weigh
+from robustreg._typing import Floats
+from robustreg.norms import AdaptiveHuber, HuberNorm
+from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+__all__ = ["plot_censored_equation", "plot_diagnostics", "plot_norm", "plot_tau_path"]
+
+_INSIDE, _CLIPPED, _GUIDE = "tab:blue", "tab:orange", "0.35"
+_MOST_DRAWN = 20_000
+_MOST_PANELS = 24
+
+
+def plot_diagnostics(
+    results: AdaptiveHuberResults, n_labels: int = 8, fig: "Figure | None" = None
+) -> "Figure":
+    """The first step's residuals against fit, normal quantiles and leverage, and the rows' weights.
+
+    Plus and minus tau are drawn, and clipped rows are coloured. Past 20,000 rows, an even sample
+    of them is drawn together with the most extreme.
+
+    Parameters
+    ----------
+    results : AdaptiveHuberResults
+    n_labels : int
+        How many of the clipped rows to label, furthest first.
+    fig : Figure, optional
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> import robustreg.formula.api as smf
+    >>> fit = smf.adaptive_huber("crime ~ rooms + dist", rr.datasets.load_boston()).fit()
+    >>> len(rr.graphics.plot_diagnostics(fit).axes)
+    4
+    """
+    fit = _unwrapped(results)
+    resid, leverage = fit._fit.resid, fit.get_influence().hat_matrix_diag
+    count = len(resid)
+    rank = resid.argsort().argsort()
+    furthest = np.argsort(-np.abs(resid))
+    named = furthest[: min(check_count("n_labels", n_labels, 0), fit.clipped.sum())]
+    drawn = np.zeros(count, dtype=bool)
+    drawn[:: -(-count // _MOST_DRAWN)] = True
+    drawn[np.r_[named, furthest[:1000], leverage.argsort()[-1000:]]] = True
+    labels = fit.model._observations.rows.labels
+    panels = [
+        ("Fitted value", fit.fittedvalues, "Residual", resid),
+        ("Normal quantile", special.ndtri((rank + 0.5) / count), "Residual", resid),
+        ("Leverage", leverage, "Residual", resid),
+        ("Position of the row", np.arange(count), "Robustness weight", fit.weights),
+    ]
+    fig = _figure(fig, 9, 7)
+    for ax, (xlabel, x, ylabel, y) in zip(fig.subplots(2, 2).flat, panels, strict=True):
+        for rows, colour, name in (
+            (~fit.clipped, _INSIDE, "inside"),
+            (fit.clipped, _CLIPPED, "clipped"),
+        ):
+            ax.plot(x[rows & drawn], y[rows & drawn], ".", color=colour, alpha=0.7, label=name)
+        if y is resid:
+            ax.axhline(fit.tau, color=_GUIDE, linestyle="--", label=f"±τ = {fit.tau:.5g}")
+            ax.axhline(-fit.tau, color=_GUIDE, linestyle="--")
+        for row in named:
+            text = str(row if labels is None else labels[row])
+            style: dict[str, Any] = {
+                "textcoords": "offset points",
+                "fontsize": 8,
+                "parse_math": False,
+            }
+            ax.annotate(text, (x[row], y[row]), (4, 1), **style)
+        ax.set(xlabel=xlabel, ylabel=ylabel)
+        ax.margins(0.08)
+    fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return fig
+
+
+def plot_tau_path(
+    results: AdaptiveHuberResults,
+    terms: Sequence[str] | None = None,
+    n_taus: int = 40,
+    fig: "Figure | None" = None,
+) -> "Figure":
+    """Huber's coefficients as tau runs from near least absolute deviations to least squares.
+
+    The fit's own tau is marked, with its estimate and 95% interval. The curves have no intercept
+    correction, so a corrected intercept lies off its curve.
+
+    Parameters
+    ----------
+    results : AdaptiveHuberResults
+    terms : list of str, optional
+        The coefficients to draw, at most 24. By default, all of them.
+    n_taus : int
+        The number of points on each curve.
+    fig : Figure, optional
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> import robustreg.formula.api as smf
+    >>> fit = smf.adaptive_huber("crime ~ rooms + dist", rr.datasets.load_boston()).fit()
+    >>> [ax.get_title() for ax in rr.graphics.plot_tau_path(fit, ["rooms"]).axes]
+    ['rooms']
+    """
+    fit = _unwrapped(results)
+    names = fit.model.exog_names
+    terms = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    if not 0 < len(terms) <= _MOST_PANELS or any(term not in names for term in terms):
+        raise ValueError(f"terms must name 1 to {_MOST_PANELS} of the coefficients {listed(names)}")
+    design, y = fit.model._design, fit.model.endog
+    sizes = np.abs(fit.resid)
+    largest = np.abs(fit_huber(design, y, Fixed(1e308), False).resid).max()
+    least = min(np.median(sizes[sizes > 0]) / 50, fit.tau / 2)
+    taus = np.geomspace(least, 1.5 * max(largest, fit.tau), check_count("n_taus", n_taus, 2, 1000))
+    taus = np.sort(np.append(taus, fit.tau))
+    path = np.array([fit_huber(design, y, Fixed(tau), False).params for tau in taus])
+
+    n_columns = min(len(terms), 3)
+    n_rows = -(-len(terms) // n_columns)
+    fig = _figure(fig, max(3.4 * n_columns, 5.5), 2.7 * n_rows + 0.5)
+    bounds = fit.conf_int()
+    for position, term in enumerate(terms, 1):
+        ax, j = fig.add_subplot(n_rows, n_columns, position), names.index(term)
+        ax.semilogx(taus, path[:, j], color=_INSIDE, label="Huber's fit at τ")
+        ax.axvline(fit.tau, color=_GUIDE, linestyle="--", label=f"chosen τ = {fit.tau:.5g}")
+        reach = np.abs(bounds[j, :, None] - fit.params[j])
+        ax.errorbar(fit.tau, fit.params[j], reach, fmt="o", color=_CLIPPED, label="estimate, 95%")
+        ax.set_title(str(term), parse_math=False)
+        ax.set_xlabel("← LAD        τ        OLS →")
+    fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return fig
+
+
+def plot_censored_equation(
+    results: "AdaptiveHuberResults | ArrayLike",
+    level: float | None = None,
+    ax: "Axes | None" = None,
+) -> "Figure":
+    """The left side of the censored equation against tau, with its level and its root.
+
+    Parameters
+    ----------
+    results : AdaptiveHuberResults or array_like
+        A fit, whose first-step residuals are used, or the residuals themselves.
+    level : float, optional
+        The right side. By default it is the fit's, or ``log n`` for plain residuals.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> figure = rr.graphics.plot_censored_equation([3, -4, 100], level=2)
+    >>> figure.axes[0].get_legend_handles_labels()[1][-1]
+    'root τ = 5'
+    """
+    if isinstance(results, (ResultsWrapper, AdaptiveHuberResults)):
+        fit = _unwrapped(results)
+        resid, weights = fit._fit.resid, fit.model._design.weights
+        z = fit.norm.z if isinstance(fit.norm, AdaptiveHuber) else None
+        default = censored_level(fit.nobs, int(fit.df_model), z)
+    else:
+        resid, weights = as_sample(results, "results"), None
+        default = censored_level(len(resid))
+    level = check_positive("level", default if level is None else level)
+    root = censored_root(resid, level, weights)
+    if root == 0:
+        raise ValueError(
+            f"No more than {level:.3g} residuals differ from zero, so there is no root"
+        )
+    taus = np.geomspace(min(mad(resid, weights) or root, root / 10), 10 * root, 200)
+    left = [weigh((resid.clip(-tau, tau) / tau) ** 2, weights).sum() for tau in taus]
+    ax = _figure(None, 5.5, 4).subplots() if ax is None else ax
+    ax.loglog(taus, left, color=_INSIDE, label="Σ min(r²/τ², 1)")
+    ax.axhline(level, color=_GUIDE, linestyle="--", label=f"level L = {level:.5g}")
+    ax.plot(root, level, "o", color=_CLIPPED, label=f"root τ = {root:.5g}")
+    ax.set(xlabel="τ", title="The censored equation")
+    ax.legend()
+    return ax.figure  # type: ignore[return-value]
+
+
+def plot_norm(norm: Any, limit: float | None = None, fig: "Figure | None" = None) -> "Figure":
+    """A norm's loss, psi and weights, beside those of least squares.
+
+    Parameters
+    ----------
+    norm : RobustNorm
+        One of ours that has a tau, such as a result's ``norm``, or one of statsmodels'.
+    limit : float, optional
+        Residuals run from minus to plus this: by default three times tau, or 6.
+    fig : Figure, optional
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> len(rr.graphics.plot_norm(rr.norms.FixedHuber(1.345)).axes)
+    3
+    """
+    if isinstance(norm, type) or not hasattr(norm, "psi"):
+        raise TypeError(f"norm must be a norm such as FixedHuber(1.345), not {norm!r}")
+    tau = norm._threshold if isinstance(norm, HuberNorm) else None
+    limit = (3 * tau if tau else 6.0) if limit is None else check_positive("limit", limit)
+    resid: Floats = np.linspace(-limit, limit, 601)
+    panels = [
+        ("Loss", norm.rho(resid), resid**2 / 2),
+        ("ψ, the loss's slope", norm.psi(resid), resid),
+        ("Weight", norm.weights(resid), np.ones_like(resid)),
+    ]
+    fig = _figure(fig, 10, 3.3)
+    for ax, (title, values, squared) in zip(fig.subplots(1, 3), panels, strict=True):
+        ax.plot(resid, values, color=_INSIDE, label=type(norm).__name__)
+        ax.plot(resid, squared, color=_GUIDE, linestyle=":", label="least squares")
+        if tau:
+            ax.axvspan(-tau, tau, color=_INSIDE, alpha=0.08, label=f"within τ = {tau:.5g}")
+        ax.set(title=title, xlabel="Residual")
+    fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return fig
+
+
+def _unwrapped(results: Any) -> AdaptiveHuberResults:
+    fit = getattr(results, "_results", results)
+    if not isinstance(fit, AdaptiveHuberResults):
+        raise TypeError(f"results must come from AdaptiveHuberRLM.fit, not be {type(fit).__name__}")
+    fit._require_data("A plot")
+    if fit._fit.exact:
+        raise ValueError("The fit is exact, so there are no residuals to plot")
+    return fit
+
+
+def _figure(fig: "Figure | None", width: float, height: float) -> "Figure":
+    if fig is not None:
+        return fig
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("robustreg's plots need matplotlib: pip install matplotlib") from error
+    return pyplot.figure(figsize=(width, height), layout="constrained")

@@ -120,7 +120,7 @@ class HuberNorm(RobustNorm):
 
     def _with_tau(self, tau: float) -> Self:
         norm = object.__new__(type(self))
-        vars(norm).update(vars(self), tau=tau)
+        norm.__dict__.update(vars(self), tau=tau)
         return norm
 
     def _residual_rule(self, nobs: float, n_slopes: int) -> rules.Rule:

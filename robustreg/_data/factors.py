@@ -34,7 +34,7 @@ Values = Floats | Coded
 
 
 def is_missing(values: Values) -> Bools:
-    return values.codes < 0 if isinstance(values, Coded) else np.isnan(values).any(axis=1)
+    return values.codes < 0 if isinstance(values, Coded) else np.isnan(values).any(axis=1).ravel()
 
 
 @dataclass(eq=False)
@@ -94,10 +94,8 @@ class Factor:
         result, hidden = self._compute(table, np.ones(len(table), dtype=bool), None)
         name = self.name()
         if self.levels is None:
-            values = as_floats(
-                getattr(result, "rename", lambda _: result)(None) if result.ndim == 1 else result,
-                repr(name),
-            )
+            read = require_numbers if result.ndim == 1 else as_floats
+            values = read(result, repr(name))
             values = values.reshape(len(table), -1) if len(table) else np.empty((0, self.width))
             if values.shape[1] != self.width:
                 raise DataError(f"{name!r} had {self.width} columns, but now has {values.shape[1]}")

@@ -85,10 +85,10 @@ def _evaluate(
         if absent.any():
             _report_missing(factor, absent, table, keep, remedy)
             keep &= ~absent
-        seen_by[factor] = np.count_nonzero(keep)
+        seen_by[factor] = int(keep.sum())
     # center() and the splines learn from exactly the rows that the model uses.
     for factor in stateful:
-        if seen_by[factor] > np.count_nonzero(keep):
+        if seen_by[factor] > keep.sum():
             evaluate(factor, keep)
     return values, keep
 

@@ -5,6 +5,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterator, Mapping
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -57,8 +58,6 @@ def parse(
 
 
 def _is_name(label: Any) -> bool:
-    from keyword import iskeyword
-
     return not isinstance(label, str) or (label.isidentifier() and not iskeyword(label))
 
 
@@ -99,7 +98,7 @@ def _bind(
             else:
                 names[name] = value
         elif name not in _PATSY_NAMES and (name not in _PYTHON_NAMES or code == name):
-            if is_called or f"{name}." in code and name in ("np", "pd", "math"):
+            if is_called or (f"{name}." in code and name in ("np", "pd", "math")):
                 raise FormulaError(f"{name!r} in {code} is not defined; import or define it first.")
             hint = suggest_column(name, table.labels)
             raise FormulaError(

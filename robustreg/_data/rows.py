@@ -111,9 +111,9 @@ class Rows:
 
     def _by_label(self, value: Any, name: str) -> Any:
         assert self.given_index is not None
-        if value.index.equals(self.given_index) or value.index.equals(self.index):
-            if value.index.equals(self.given_index):
-                return self._by_position(value, name)
+        if value.index.equals(self.given_index):
+            return self._by_position(value, name)
+        if value.index.equals(self.index):
             return value
         if not (value.index.is_unique and self.given_index.is_unique):
             raise DataError(

@@ -109,7 +109,7 @@ def terms_from_state(state: State) -> Terms:
 
     def subterm(saved: State) -> patsy.SubtermInfo:
         codings = {factors[code]: patsy.ContrastMatrix(*c) for code, c in saved["codings"].items()}
-        return patsy.SubtermInfo(map(factors.get, saved["factors"]), codings, saved["n_columns"])
+        return patsy.SubtermInfo([*map(factors.get, saved["factors"])], codings, saved["n_columns"])
 
     codings = OrderedDict(
         (patsy.Term([factors[code] for code in codes]), [subterm(each) for each in subterms])

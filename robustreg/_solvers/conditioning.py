@@ -4,7 +4,7 @@ import numpy as np
 
 from robustreg._solvers.design import EPS, Columns
 from robustreg._solvers.sums import blocks, gram, weigh
-from robustreg._typing import Floats
+from robustreg._typing import Floats, Ints
 
 # Up to this variance inflation, the normal equations lose fewer than 7 of 16 digits.
 MAX_INFLATION = 1e6
@@ -129,11 +129,15 @@ def _qr_triangle(matrix: Floats, weights: Floats | None) -> Floats:
     triangle = np.zeros((matrix.shape[1],) * 2)
     for rows in blocks(*matrix.shape):
         part = weigh(matrix[rows], None if weights is None else np.sqrt(weights[rows, None]))
-        triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+        triangle = _r_factor(np.vstack([triangle, part]))
     return triangle
 
 
-def _require_full_rank(triangle: Floats, to_shares: Floats, order: Floats) -> None:
+def _r_factor(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _require_full_rank(triangle: Floats, to_shares: Floats, order: Ints) -> None:
     """`to_shares` maps working coefficients to the size of each user column's contribution."""
     groups: dict[int, list[int]] = {}
     while len(order) and len(groups) < MAX_REPORTED:
@@ -146,7 +150,7 @@ def _require_full_rank(triangle: Floats, to_shares: Floats, order: Floats) -> No
         j = int(sound.argmin())
         involved = np.flatnonzero(shares[:, j] > 1e-7 * shares[:, j].max())
         groups[int(order[j])] = [int(k) for k in involved if k != order[j]]
-        triangle = np.linalg.qr(np.delete(triangle, j, axis=1), mode="r")
+        triangle = _r_factor(np.delete(triangle, j, axis=1))
         to_shares, order = np.delete(to_shares, j, axis=1), np.delete(order, j)
     if groups:
         raise RankError(groups)

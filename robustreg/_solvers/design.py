@@ -26,6 +26,7 @@ class Columns:
     sizes : the root mean square of each of the user's columns.
     to_user : maps working coefficients to the user's. None is the identity.
     lost : in a batch, the weightings that leave some coefficient undetermined.
+    drawn : in a batch whose weights count draws, the rows drawn, which sort faster than weights.
     """
 
     matrix: Floats
@@ -36,6 +37,7 @@ class Columns:
     sizes: Floats
     to_user: Floats | None = None
     lost: Batched = None
+    drawn: Batched = None
 
     dot = staticmethod(inner)
 
@@ -43,8 +45,8 @@ class Columns:
     def n_slopes(self) -> int:
         return self.matrix.shape[1] - (self.constant is not None)
 
-    def residuals(self, y: Batched, params: Batched) -> Batched:
-        fitted = self.matrix.dot(params) if params.ndim == 1 else (params.T @ self.matrix.T).T
+    def residuals(self, y: Batched, params: Batched, out: Batched = None) -> Batched:
+        fitted = np.matmul(params.T, self.matrix.T, out=None if out is None else out.T).T
         return np.subtract(y, fitted, out=fitted)
 
     def moment(self, values: Batched) -> Batched:
@@ -55,9 +57,11 @@ class Columns:
         part = self.rows(rows)
         return gram(part, outer), first.T.dot(part).T, second.T.dot(part).T
 
-    def rows(self, rows: Ints) -> Floats:
+    def rows(self, rows: Ints | slice) -> Floats:
         # take() would first copy the whole of a matrix that is not in C order.
-        return self.matrix.take(rows, 0) if self.matrix.flags.c_contiguous else self.matrix[rows]
+        if isinstance(rows, slice) or not self.matrix.flags.c_contiguous:
+            return self.matrix[rows]
+        return self.matrix.take(rows, 0)
 
     def solve(self, hessian: Floats, *sides: Batched) -> Batched:
         """Solutions for each right-hand side; huge, not an error, where `hessian` is singular."""
@@ -102,7 +106,10 @@ class Columns:
     def select(self, problems: Batched) -> "Columns":
         """One problem, or some, of a batch."""
         assert self.weights is not None
-        return self._with(self.weights.T[problems].T, self.total[problems], self.gram[problems])
+        part = self._with(self.weights.T[problems].T, self.total[problems], self.gram[problems])
+        if self.drawn is not None and np.ndim(problems):
+            part.drawn = self.drawn.T[problems].T
+        return part
 
     def without_empty_rows(self) -> tuple["Columns", Ints]:
         assert self.weights is not None
@@ -131,8 +138,8 @@ class Constant:
     def dot(self, left: Batched, right: Batched) -> Batched:
         return left * right
 
-    def residuals(self, y: Batched, params: Batched) -> Batched:
-        return y - params
+    def residuals(self, y: Batched, params: Batched, out: Batched = None) -> Batched:
+        return np.subtract(y, params, out=out)
 
     def moment(self, values: Batched) -> Batched:
         return np.add.reduce(values)

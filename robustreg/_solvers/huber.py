@@ -39,6 +39,8 @@ def fit_huber(design: Columns, y: Floats, rule: Rule | Refitting, second_step: b
     if second_step and design.constant is not None:
         last = solve(Constant(design.weights, design.total), first.resid, INTERCEPT_RULE)
         tau_intercept, correction = last.tau, float(last.params)
+        if abs(correction) < 1e-13 * tau_intercept:  # rounding, as when nothing is clipped
+            correction = 0.0
         params = params + correction * design.constant
     return HuberFit(
         design.user_params(params),

@@ -37,7 +37,6 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
     weights, equation = design.weights, rule.bind(design)
     resid = design.residuals(y, params)
     single = resid.ndim == 1
-    equation.observe(resid)
     if tau is None:
         tau = equation.start(resid)
     first_tau = tau
@@ -66,10 +65,11 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
             break
 
         if len(rows):
+            if not single and 2 * len(rows) > len(resid):
+                rows = slice(None)  # cheaper than gathering most of them
             old, new, value = old_sides[rows], sides[rows], values[rows]
-            entered, turned = (old * old - new * new).astype(float), (new - old).astype(float)
-            if weights is not None:
-                entered, turned = entered * weights[rows], turned * weights[rows]
+            weight = 1.0 if weights is None else weights[rows]
+            entered, turned = (old * old - new * new) * weight, (new - old) * weight
             entering = entered * value
             outer, first, second = design.row_sums(rows, entered, entering, turned)
             hessian, score, pull = hessian + outer, score + first, pull + second
@@ -80,7 +80,7 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         tau = equation.advance(tau, squares, clipped + bend, step, slope)
         params = params + step + tau * slope
         score, squares = -tau * pull, squares + bend * tau * tau
-        values = resid = design.residuals(y, params)
+        values = resid = design.residuals(y, params, out=resid)
         equation.observe(resid)
 
     settled &= tau * MAX_SHRINKAGE > first_tau

@@ -8,30 +8,53 @@ from robustreg._typing import Batched, Floats
 NORMAL_QUARTILE = float(ndtri(0.75))
 
 
-def middle_values(values: Batched, weights: Batched | None) -> tuple[Batched, Batched]:
-    """The two values whose mean is the median. They coincide for an odd count."""
-    if weights is None:
+def median(values: Floats, weights: Floats | None = None) -> float:
+    if weights is not None:
+        low, high = values[_middle_rows(values, weights)]
+    else:
         half = len(values) // 2
-        parted = np.partition(values.T, half).T
-        return (parted[half] if len(values) % 2 else parted[:half].max(axis=0)), parted[half]
+        parted = np.partition(values, half)
+        low, high = parted[half] if len(values) % 2 else parted[:half].max(), parted[half]
+    return low / 2 + high / 2
+
+
+def mad(values: Floats, weights: Floats | None = None) -> float:
+    """The median absolute deviation about the median, scaled to estimate a normal sigma."""
+    low, high, *ends = mad_values(values.copy(), weights)
+    return np.abs(np.array(ends) - (low / 2 + high / 2)).mean() / NORMAL_QUARTILE
+
+
+def mad_values(values: Batched, weights: Batched | None) -> list[Batched]:
+    """The two middle values, then the two at the middle distance from their mean.
+
+    Each two coincide for an odd count. `values` may be reordered.
+    """
+    problems = () if values.ndim == 1 else (np.arange(values.shape[1]),)
+    if weights is not None:
+        low, high = values[_middle_rows(values, weights), *problems]
+        distance = np.abs(values - (low / 2 + high / 2))
+        return [low, high, *values[_middle_rows(distance, weights), *problems]]
+    values.T.sort()
+    count = len(values)
+    lower, upper = (count - 1) // 2, count // 2
+    found = [values[lower], values[upper]]
+    twice_centre = found[0] + found[1]
+    for rank in (lower, upper):
+        # The distance of this rank is the least reach of any run of rank + 1 sorted values. That
+        # run is the first one that reaches further up than down, or the one before it.
+        start = (values[: count - rank] + values[rank:] >= twice_centre).argmax(axis=0)
+        up, down = values[start + rank, *problems], values[start - 1, *problems]
+        found.append(np.where((start > 0) & (up + down > twice_centre), down, up))
+    return found
+
+
+def _middle_rows(values: Batched, weights: Batched) -> Batched:
     order = values.T.argsort()
     mass = np.take_along_axis(weights.T, order, -1).cumsum(axis=-1)
     half = mass[..., -1:] / 2
     # The slack keeps an exact split exact when the weights are rescaled.
     ranks = [(mass > half * (1 + slack)).argmax(axis=-1) for slack in (-1e-13, 1e-13)]
-    rows = np.take_along_axis(order, np.stack(ranks, axis=-1), -1)
-    low, high = np.take_along_axis(values.T, rows, -1).T
-    return low, high
-
-
-def median(values: Batched, weights: Batched | None = None) -> Batched:
-    low, high = middle_values(values, weights)
-    return low / 2 + high / 2
-
-
-def mad(values: Batched, weights: Batched | None = None) -> Batched:
-    """The median absolute deviation about the median, scaled to estimate a normal sigma."""
-    return median(np.abs(values - median(values, weights)), weights) / NORMAL_QUARTILE
+    return np.take_along_axis(order, np.stack(ranks, axis=-1), -1).T
 
 
 def quantiles(values: Floats, levels: Floats, weights: Floats | None = None) -> Floats:

@@ -5,13 +5,12 @@ While no row changes side, Huber's coefficients are linear in tau: they lie on a
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robustreg._solvers.censored import censored_level, censored_root, unscaled_root
-from robustreg._solvers.order import NORMAL_QUARTILE, mad, middle_values
+from robustreg._solvers.order import NORMAL_QUARTILE, mad, mad_values
 from robustreg._solvers.sums import inner
 from robustreg._typing import Batched, Floats, Ints
 
@@ -23,8 +22,8 @@ MAX_STRIDE = 3.0
 class Rule:
     """What Newton's method and the safeguarded search ask of an equation for tau."""
 
-    # Whether tau may be small beside the mean's distance from the median.
-    starts_at_median = True
+    # Whether tau may be so small that least squares is a poor start.
+    clips_many = True
 
     def bind(self, design: Any) -> Any:
         """The rule for this design's weights. It has the four methods of `Fixed`."""
@@ -74,7 +73,7 @@ class Censored(Rule):
     n_slopes: int = 0
     z: float | None = None
 
-    starts_at_median = False
+    clips_many = False
 
     def bind(self, design: Any) -> "_BoundCensored":
         return _BoundCensored(censored_level(design.total, self.n_slopes, self.z), design.weights)
@@ -114,55 +113,42 @@ class Mad(Rule):
         return self.c * float(mad(resid, weights))
 
 
-@dataclass
 class _BoundMad:
     """The MAD is linear in the coefficients while the same rows hold the middle ranks."""
 
-    factor: float
-    design: Any
-    value: Batched = None
-    gradient: Batched = None
-
-    @cached_property
-    def repeats(self) -> Ints | None:
-        """Flat positions that turn a batch of resampling counts into rows, to spare a sort."""
-        counts, total = self.design.weights, self.design.total
-        if counts is None or counts.ndim == 1 or (total != len(counts)).any():
-            return None
-        whole = counts.T.astype(np.intp)
-        if (whole != counts.T).any():
-            return None
-        return np.arange(whole.size).repeat(whole.ravel()).reshape(whole.shape).T
+    def __init__(self, factor: float, design: Any) -> None:
+        self.factor, self.design = factor, design
+        self.value: Batched = None
+        self.gradient: Batched = None
+        # A fresh array at every step would cost more in page faults than the sort does.
+        self.scratch: Batched = None
+        self.drawn = design.drawn
+        if self.drawn is not None:  # as positions in the flattened batch
+            self.drawn = self.drawn.T + len(design.matrix) * np.arange(len(design.total))[:, None]
 
     def start(self, resid: Floats) -> float:
+        self.observe(resid)
         return self.value
 
     def observe(self, resid: Batched) -> None:
-        weights, repeats = self.design.weights, self.repeats
-        if repeats is not None:
-            resid, weights = resid.T.take(repeats.T).T, None
-        problems = () if resid.ndim == 1 else (np.arange(resid.shape[1]),)
-
-        def design_row(values: Batched, wanted: Batched) -> tuple[Batched, Batched]:
-            at = ((values == wanted).argmax(axis=0), *problems)
-            row = at[0] if repeats is None else repeats[at] % len(resid)
-            return self.design.matrix[row].T, resid[at]
-
-        middle = middle_values(resid, weights)
-        centre = (middle[0] + middle[1]) / 2
-        centre_row = (design_row(resid, middle[0])[0] + design_row(resid, middle[1])[0]) / 2
-        distance = resid - centre
-        np.abs(distance, out=distance)
-        self.value = self.gradient = 0.0
-        for wanted in middle_values(distance, weights):
-            row, value = design_row(distance, wanted)
-            self.value += self.factor / 2 * wanted
-            self.gradient += self.factor / 2 * np.sign(value - centre) * (centre_row - row)
+        if self.drawn is None:
+            self.scratch = np.positive(resid, out=self.scratch)
+            values = mad_values(self.scratch, self.design.weights)
+        else:
+            self.scratch = resid.T.take(self.drawn, out=self.scratch, mode="clip")
+            values = mad_values(self.scratch.T, None)
+        rows = self.design.matrix[np.array([(resid == each).argmax(axis=0) for each in values])]
+        gaps = np.array(values[2:]) - (values[0] + values[1]) / 2
+        slopes = ((rows[0] + rows[1]) / 2 - rows[2:]).T
+        self.value = self.factor / 2 * (abs(gaps[0]) + abs(gaps[1]))
+        self.gradient = self.factor / 2 * np.vecdot(slopes, np.sign(gaps).T)
 
     def holds(self, tau: Batched, squares: Batched, clipped: Batched) -> Batched:
-        return abs(self.value - tau) <= TOLERANCE * tau
+        return self.value is not None and abs(self.value - tau) <= TOLERANCE * tau
 
     def advance(self, tau: Batched, squares: Batched, used: Batched, *piece: Batched) -> Batched:
+        if self.value is None:  # a first step from a given tau keeps it
+            return tau
         step, slope = piece
         gap = self.value + inner(self.gradient, step + tau * slope) - tau
         root = tau + gap / np.maximum(1 - inner(self.gradient, slope), 0.25)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustreg._solvers.design import EPS, Columns, Constant, Design
-from robustreg._solvers.newton import MAX_STEPS, newton
+from robustreg._solvers.newton import MAX_STEPS, Attempt, newton
 from robustreg._solvers.order import median
 from robustreg._solvers.rules import Fixed, Rule
 from robustreg._solvers.search import Solution, search
@@ -14,15 +14,15 @@ from robustreg._typing import Batched, Floats, Ints
 CLEAR_OF_ROUNDING = 1e10
 # Responses this many spreads from the median are pulled in while they stay clipped.
 GROSS = 1e6
+WIDE = 64
 
 
 def solve(design: Design, y: Floats, rule: Rule, start: Batched = None) -> Solution:
     """One problem, with positive weights. Callers silence floating-point errors."""
     params = _first_params(design, y, rule) if start is None else start
     fit = newton(design, y, rule, params)
-    if fit.settled and CLEAR_OF_ROUNDING * design.rounding(fit.params) < fit.spread < 1e140:
-        if fit.spread > 1e-140:
-            return Solution(fit.params, float(fit.tau), fit.resid, True, False, fit.steps)
+    if fit.settled and _is_sound(design, fit):
+        return Solution(fit.params, float(fit.tau), fit.resid, True, False, fit.steps)
     del fit
     if isinstance(design, Constant):
         found = _solve_carefully(design.as_columns(len(y)), y, rule, None)
@@ -32,10 +32,10 @@ def solve(design: Design, y: Floats, rule: Rule, start: Batched = None) -> Solut
 
 def solve_batch(design: Design, y: Batched, rule: Rule, start: Batched, tau: Batched) -> Solution:
     """A batch of weightings from nearby starts. `y` has one column, or one for each problem."""
-    params, tau, resid, spread, settled, steps = newton(design, y, rule, start, tau)
+    attempt = params, tau, resid, _, settled, steps = newton(design, y, rule, start, tau)
     tau = np.array(np.broadcast_to(tau, settled.shape))
-    sound = (spread > CLEAR_OF_ROUNDING * design.rounding(params)) & (spread < 1e140)
-    done = settled & sound & (spread > 1e-140)
+    sound = _is_sound(design, attempt)
+    done = settled & sound
     exact = np.zeros_like(done)
     fit = Solution(params, tau, resid, done, exact, steps)
 
@@ -58,10 +58,29 @@ def solve_batch(design: Design, y: Batched, rule: Rule, start: Batched, tau: Bat
     return fit
 
 
+def _is_sound(design: Design, fit: Attempt) -> Batched:
+    """Whether the residuals stand clear of rounding, and their squares are normal floats."""
+    floor = CLEAR_OF_ROUNDING * design.rounding(fit.params) + 1e-140
+    return (floor < fit.spread) & (fit.spread < 1e140)
+
+
 def _first_params(design: Design, y: Floats, rule: Rule) -> Batched:
-    (params,) = design.solve(design.gram, design.moment(weigh(y, design.weights)))
-    if rule.starts_at_median and design.constant is not None:
-        params = params + median(design.residuals(y, params), design.weights) * design.constant
+    """Least squares, moved closer where tau is small and so many rows could start on the wrong side."""
+    weights = design.weights
+    (params,) = design.solve(design.gram, design.moment(weigh(y, weights)))
+    if not rule.clips_many:
+        return params
+    if design.constant is not None:
+        params = params + median(design.residuals(y, params), weights) * design.constant
+    if np.size(params) >= WIDE:
+        # Moving a row between Newton's sums costs p**2; these steps cost p for each row.
+        inverse = np.linalg.inv(design.gram)
+        for _ in range(3):
+            resid = design.residuals(y, params)
+            tau = rule.calibrate(resid, weights)
+            inside = np.average(np.abs(resid) <= tau, weights=weights)
+            score = design.moment(weigh(resid.clip(-tau, tau), weights))
+            params = params + inverse @ score / max(inside, 0.6)
     return params
 
 

@@ -17,7 +17,7 @@ def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
 
 def inner(left: Batched, right: Batched) -> Batched:
     """The sum over rows of ``left * right``."""
-    return left.dot(right) if left.ndim == 1 else np.vecdot(left, right, axis=0)
+    return left.dot(right) if left.ndim == 1 else np.vecdot(left.T, right.T)
 
 
 def weigh(values: Batched, weights: Batched | None) -> Batched:
@@ -32,10 +32,13 @@ def gram(matrix: Floats, weights: Batched | None = None) -> Floats:
         return _batched_gram(matrix, weights)
     if matrix.size <= BLOCK_CELLS:
         return (matrix.T * weights).dot(matrix)
+    # Weights of one sign make the product symmetric, which halves the work.
+    sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
     total = np.zeros((matrix.shape[1],) * 2)
     for rows in blocks(*matrix.shape):
-        total += (matrix[rows].T * weights[rows]) @ matrix[rows]
-    return total
+        part = matrix[rows].T * (np.sqrt(sign * weights[rows]) if sign else weights[rows])
+        total += part @ (part.T if sign else matrix[rows])
+    return (sign or 1) * total
 
 
 def _batched_gram(matrix: Floats, weights: Floats) -> Floats:

@@ -34,35 +34,32 @@ class Resampling:
 
     def draw(
         self, rng: np.random.Generator, size: int, n_rows: int, counts: Floats | None
-    ) -> Floats:
-        """How often each row counts in `size` replicates, one in each column."""
+    ) -> tuple[Floats, Ints | None]:
+        """How often each row counts in `size` replicates, one in each column, and any rows drawn."""
+        nobs = n_rows if counts is None else round(counts.sum())
         if self.scheme == "multiplier":
-            drawn = rng.standard_gamma(1.0 if counts is None else counts, (size, n_rows))
-            total = n_rows if counts is None else counts.sum()
-            return drawn.T * (total / drawn.sum(axis=1))
+            shares = rng.standard_gamma(1.0 if counts is None else counts, (size, n_rows))
+            return shares.T * (nobs / shares.sum(axis=1)), None
         if self.scheme == "cluster":
             assert self.groups is not None
             n_groups = self.groups.max() + 1
-            drawn = _tally(rng.integers(n_groups, size=(size, n_groups)), n_groups)
-            return weigh(drawn.take(self.groups, axis=1), counts).T
-        nobs = n_rows if counts is None else round(counts.sum())
-        if self.scheme == "block":
-            return self._draw_blocks(rng, size, nobs, counts).T
+            times = _tally(rng.integers(n_groups, size=(size, n_groups)), n_groups)
+            return weigh(times.take(self.groups, axis=1), counts).T, None
         if counts is None:
-            return _tally(rng.integers(nobs, size=(size, nobs)), nobs).T
-        return rng.multinomial(nobs, counts / nobs, size).astype(float).T
+            rows = self._draw_rows(rng, size, nobs)
+            return _tally(rows, nobs).T, rows.T
+        if self.scheme == "pairs":
+            return rng.multinomial(nobs, counts / nobs, size).astype(float).T, None
+        firsts = (counts.cumsum() - counts).astype(np.intp)
+        each = (_tally(self._draw_rows(rng, 1, nobs), nobs)[0] for _ in range(size))
+        return np.array([np.add.reduceat(times, firsts) for times in each]).T, None
 
-    def _draw_blocks(
-        self, rng: np.random.Generator, size: int, nobs: int, counts: Floats | None
-    ) -> Floats:
-        """Circular blocks, so that the first and last rows are drawn as often as the others."""
-        if counts is not None:
-            firsts = (counts.cumsum() - counts).astype(np.intp)
-            each = (self._draw_blocks(rng, 1, nobs, None)[0] for _ in range(size))
-            return np.array([np.add.reduceat(drawn, firsts) for drawn in each])
-        starts = rng.integers(nobs, size=(size, -(-nobs // self.block_length), 1))
-        rows = (starts + np.arange(self.block_length)).reshape(size, -1)[:, :nobs]
-        return _tally(rows % nobs, nobs)
+    def _draw_rows(self, rng: np.random.Generator, size: int, nobs: int) -> Ints:
+        """Blocks are circular, so the first and last rows are drawn as often as the others."""
+        starts = rng.integers(nobs, size=(size, -(-nobs // self.block_length)))
+        if self.block_length == 1:
+            return starts
+        return (starts[..., None] + np.arange(self.block_length)).reshape(size, -1)[:, :nobs] % nobs
 
 
 class Replicates(NamedTuple):
@@ -83,16 +80,20 @@ def bootstrap(influence: Influence, refit: Refit, plan: Resampling) -> Replicate
     lone_effects = influence.lone_effects
 
     def run(rng: np.random.Generator, size: int) -> Replicates:
-        weights = plan.draw(rng, size, n_rows, counts)
+        weights, drawn = plan.draw(rng, size, n_rows, counts)
         if is_sampled and influence.sampling is not None:
-            weights = combine(influence.sampling, weights)
+            weights, drawn = combine(influence.sampling, weights), None
         batch = design.reweighted(weights)
+        batch.drawn = drawn
         changes, converged = refit(batch)
         # Resampling cannot reveal the error of a row that is always fitted exactly.
         lone = rng.standard_normal((size, len(lone_effects))) @ lone_effects
         changes = (changes.T / influence.unit + lone)[converged]
         return Replicates(changes, int(batch.lost.sum()), size - len(changes))
 
+    # Freeing one large block makes glibc keep the batches' temporaries instead of returning them
+    # to the system and faulting them in again, which would double the time.
+    np.empty(16 * BATCH_CELLS)
     # The batches, and each one's random stream, depend on the data's shape and not on n_jobs.
     cells = max(n_rows, n_columns**2)
     size = max(BATCH_CELLS // cells, min(32, LARGEST_BATCH_CELLS // cells), 1)
@@ -117,5 +118,6 @@ def bootstrap(influence: Influence, refit: Refit, plan: Resampling) -> Replicate
 
 def _tally(drawn: Ints, n_values: int) -> Floats:
     """How often each value occurs in each row of `drawn`."""
-    drawn += np.arange(len(drawn))[:, None] * n_values
-    return np.bincount(drawn.ravel(), minlength=len(drawn) * n_values).reshape(len(drawn), -1) * 1.0
+    flat = drawn + np.arange(len(drawn))[:, None] * n_values
+    counts = np.bincount(flat.ravel(), minlength=len(drawn) * n_values)
+    return counts.reshape(len(drawn), -1).astype(float)

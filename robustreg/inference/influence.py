@@ -118,7 +118,10 @@ def huber_influence(
     unit = max(psi.max(), -psi.min())
     psi /= unit
     clipped = np.flatnonzero(np.abs(resid) >= tau * EDGE)
-    rows, weights = design.rows(clipped), _at(design.weights, clipped)
+    rows, weights = (
+        design.rows(clipped),
+        None if design.weights is None else design.weights[clipped],
+    )
     curvature = np.ones(len(resid))
     curvature[clipped] = 0
     hessian = design.gram - gram(rows, weights)
@@ -158,7 +161,3 @@ def _skew_scores(psi: Floats, tau: float) -> Floats:
     scores *= scores
     scores *= psi
     return scores
-
-
-def _at(weights: Floats | None, rows: Floats) -> Floats | None:
-    return None if weights is None else weights[rows]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -188,7 +189,11 @@ def _read_groups(data: Observations, groups: Any, most: int) -> tuple[Ints, ...]
         raise ValueError(
             'Clustering needs cov_kwds={"groups": ...}: a column name, or a label for each row'
         )
-    is_list_of_ways = isinstance(groups, (list, tuple)) and 0 < len(groups) < min(len(data.rows), 4)
+    is_list_of_ways = (
+        isinstance(groups, (list, tuple))
+        and 0 < len(groups) < min(len(data.rows), 4)
+        and not isinstance(groups[0], Number)
+    )
     columns = []
     for way in groups if is_list_of_ways else [groups]:
         aligned = data.rows.align(way, "groups")

@@ -157,16 +157,22 @@ class AdaptiveHuberResults(RobustResults):
 
     @cached_property
     def _wild_rows(self) -> tuple[int, float]:
-        """How many rows lie far out, and their share of the residuals' sum of squares."""
+        """The fewest rows that carry half the residual variance and their share, if all lie far out."""
         weights = self.model._design.weights
         distance = np.abs(self.resid - median(self.resid, weights))
-        wild = distance > WILD_IN_MADS * mad(self.resid, weights)
-        if not wild.any():
+        wild = np.flatnonzero(distance > WILD_IN_MADS * mad(self.resid, weights))
+        if not len(wild):
             return 0, 0.0
+        wild = wild[np.argsort(-distance[wild])]
         squares = weigh((distance / distance.max()) ** 2, weights)
-        return int(weigh(wild, self.model.freq_weights).sum()), float(
-            squares @ wild / squares.sum()
-        )
+        shares = squares[wild].cumsum() / squares.sum()
+        if shares[-1] <= 0.5:
+            return 0, 0.0
+        last = int(np.argmax(shares > 0.5))
+        copies = weigh(np.ones(len(distance)), self.model.freq_weights)[wild[: last + 1]]
+        each = squares[wild[last]] / squares.sum() / copies[-1]
+        spare = np.ceil((shares[last] - 0.5) / each) - 1  # copies of the last row not needed
+        return int(copies.sum() - spare), float(shares[last] - spare * each)
 
     @cached_property
     def _influence(self) -> Influence | None:  # type: ignore[override]
@@ -230,7 +236,7 @@ class AdaptiveHuberResults(RobustResults):
             )
         count, share = self._wild_rows
         follows_rows = has_second_step or target == "conditional mean"
-        if share > 0.5 and count <= self.nobs / 4 and follows_rows and not self._fit.exact:
+        if count and follows_rows and not self._fit.exact:
             notes.append(self._wild_rows_note(count, share, target == "conditional mean"))
         return Description("Adaptive Huber Regression Results", settings, findings, notes)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 from statsmodels.iolib.summary2 import summary_col
 
 from robustreg._arguments import check_choice
@@ -29,7 +30,7 @@ class Comparison(Summary2):
     """
 
     def __init__(self, table: Any, results: dict[str, Any]) -> None:
-        vars(self).update(vars(table), results=results)
+        self.__dict__.update(vars(table), results=results)
 
 
 def compare(
@@ -71,9 +72,9 @@ def compare(
     >>> table.tables[0].loc["rooms"].tolist()[:3]
     ['-1.8062***', '-0.6245***', '-1.8877***']
     """
-    methods = [methods] if isinstance(methods, str) else list(methods)  # type: ignore[list-item]
-    for method in methods or [None]:
-        check_choice("Each of methods", method, Estimator)
+    names: list[Any] = [methods] if isinstance(methods, str) else list(methods)
+    for name in names or [None]:
+        check_choice("Each of methods", name, Estimator)
     if "M" in kwargs:
         raise TypeError("compare does not accept M: each method has its own norm")
     depth = kwargs.pop("eval_env", 0)
@@ -83,24 +84,29 @@ def compare(
     unreached = min(1e8 * float(np.abs(shared.endog).max()), 1e308) or 1.0
     classical = {"OLS": FixedHuber(unreached), "Huber": MADHuber()}
     results = {}
-    for name in methods:
+    for name in names:
         model = AdaptiveHuberRLM(shared._observations, None, classical.get(name))
         method: Any = "one-step" if name in classical else name
         results[str(name)] = model.fit(method, cov_type, cov_kwds, interval)
 
-    def correction(fit: Any) -> str:
-        return "" if fit.intercept_correction is None else number(fit.intercept_correction)
-
-    facts = {
-        "tau": lambda fit: "" if fit.tau == unreached else number(fit.tau),
-        "Intercept correction": correction,
-        "Rows clipped": lambda fit: str(fit.n_clipped),
-        "N": lambda fit: f"{fit.nobs:.0f}",
-    }
     table = summary_col(
-        list(results.values()), float_format, list(results), stars, facts, include_r2=False
+        list(results.values()), float_format, list(results), stars, include_r2=False
     )
+    facts = {
+        name: {
+            "tau": "" if name == "OLS" else number(fit.tau),
+            "Intercept correction": _optional(fit.intercept_correction),
+            "Rows clipped": str(fit.n_clipped),
+            "N": f"{fit.nobs:.0f}",
+        }
+        for name, fit in results.items()
+    }
+    table.tables[0] = pd.concat([table.tables[0], pd.DataFrame(facts)])
     table.extra_txt[0] = f"Standard errors ({cov_type}) in parentheses."
     if dropped := shared._observations.n_missing:
         table.add_text(f"{dropped} row(s) with missing values were dropped.")
     return Comparison(table, results)
+
+
+def _optional(value: float | None) -> str:
+    return "" if value is None else number(value)

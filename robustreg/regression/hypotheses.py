@@ -134,11 +134,14 @@ def t_test_pairwise(
     earlier, later = np.triu_indices(len(labels), 1)
     contrasts = np.zeros((len(later), len(results.params)))
     contrasts[:, info.term_slices[term]] = coding[later] - coding[earlier]
-    names = [f"{labels[j]}-{labels[i]}" for i, j in zip(earlier, later, strict=True)]
+    names = [
+        f"{labels[j]}-{labels[i]}" for i, j in zip(earlier.tolist(), later.tolist(), strict=True)
+    ]
     test = results.t_test(contrasts)
     frame = test.summary_frame(xname=names, alpha=alpha)
     for each in [method] if isinstance(method, str) else method:
-        reject, pvalues = multipletests(np.atleast_1d(test.pvalue), alpha, each)[:2]
+        with np.errstate(divide="ignore"):  # Sidak's formula takes log(1 - p), and p may be 1
+            reject, pvalues = multipletests(np.atleast_1d(test.pvalue), alpha, each)[:2]
         frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, reject
     return MultiCompResult(
         result_frame=frame,

@@ -111,10 +111,10 @@ class RobustModel(LikelihoodModel):
         """The sampling weights, scaled to average 1. Robustness weights are on the results."""
         if self.endog is None:
             return None
-        given = self._observations.weights
-        if given.sampling is None:
+        combined, counts = self._observations.weights.combined(), self.freq_weights
+        if combined is None:
             return np.ones(len(self.endog))
-        return given.combined() / (1 if given.counts is None else given.counts)
+        return combined if counts is None else combined / counts
 
     @property
     def nobs(self) -> float:
@@ -139,7 +139,7 @@ class RobustModel(LikelihoodModel):
 
     @cached_property
     def _design(self) -> Columns:
-        n_rows, n_columns = self.exog.shape
+        n_columns = self.exog.shape[1]
         if self.nobs <= n_columns:
             dropped = self._observations.n_missing
             after = f", after {dropped} rows with missing values were dropped" if dropped else ""
@@ -185,7 +185,7 @@ class RobustModel(LikelihoodModel):
         nothing: Any = None
         model = copy.copy(self)
         for name in ("data", "weights", "_design"):
-            vars(model).pop(name, None)
+            model.__dict__.pop(name, None)
         bare = replace(old, endog=nothing, exog=nothing, rows=rows, weights=NO_WEIGHTS)
         RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
         return model

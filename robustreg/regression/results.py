@@ -17,11 +17,11 @@ from robustreg.inference.influence import Influence
 from robustreg.inference.intervals import Interval, Intervals, Uncertainty
 from robustreg.inference.request import Answer, CovType, Request, answer, read_request
 from robustreg.regression import hypotheses
-from robustreg.regression.summary import Description, summarise, summarise2
-from robustreg.regression.tables import Summary, Summary2
 from robustreg.regression.diagnostics import RobustInfluence
 from robustreg.regression.model import RobustModel
 from robustreg.regression.prediction import PredictionResults, ResidualQuantiles
+from robustreg.regression.summary import Description, summarise, summarise2
+from robustreg.regression.tables import Summary, Summary2
 
 
 class RobustResults(LikelihoodModelResults):
@@ -266,7 +266,7 @@ class RobustResults(LikelihoodModelResults):
         request = read_request(cov_type, cov_kwds, interval, self.model._observations)
         other = self._copy()
         for name in ("_answer", "cov_params_default", "bse"):
-            vars(other).pop(name, None)
+            other.__dict__.pop(name, None)
         use_t = self.use_t if use_t is None else check_flag("use_t", use_t)
         RobustResults.__init__(other, self.model, self.params, request, interval, use_t)
         return RobustResultsWrapper(other)
@@ -350,7 +350,7 @@ class RobustResults(LikelihoodModelResults):
             self._forget_rows()
 
     def _forget_rows(self) -> None:
-        vars(self).update(dict.fromkeys(self._row_values))
+        self.__dict__.update(dict.fromkeys(self._row_values))
 
     def _require_data(self, purpose: str) -> None:
         if self.model.endog is None:
@@ -358,7 +358,7 @@ class RobustResults(LikelihoodModelResults):
 
     def _copy(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other.__dict__.update(vars(self))
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:

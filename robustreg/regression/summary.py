@@ -8,6 +8,7 @@ import numpy as np
 from statsmodels.iolib import summary2
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
+from robustreg.inference.intervals import SkewIntervals
 from robustreg.inference.request import negative_variance_note
 from robustreg.regression.tables import Summary, Summary2, Table
 
@@ -33,7 +34,7 @@ def number(value: float, decimals: int = 4) -> str:
     """Fixed decimals, unless they would hide the figure or crowd the column."""
     if value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 10.0 ** (8 - decimals):
         return f"{value:.{decimals}f}"
-    return f"{value:.{decimals}g}"
+    return f"{value:.1f}" if 1 < abs(value) < 1e7 else f"{value:.{decimals}g}"
 
 
 def summarise(
@@ -51,7 +52,7 @@ def summarise(
         title=own_title if title is None else title,
         txt_fmt=fmt_2cols,
     )
-    stubs = [f"  {key:<19}" for _, (key, _) in pairs]
+    stubs = [f"  {key}" for _, (key, _) in pairs]
     top.extend_right(Table([[value] for _, (_, value) in pairs], stubs=stubs, txt_fmt=fmt_2cols))
 
     figures = np.column_stack(
@@ -70,8 +71,13 @@ def summarise(
     ]
     letter = "t" if results.use_t else "z"
     headers = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    names = _names(results, xname)
+    table = Table(rows, headers, names, txt_fmt=fmt_params)
+    if (spare := _width(top) - _width(table)) > 0:
+        widths = [table.get_colwidths("txt")[0] + spare, *[fmt_params["colwidths"]] * 6]
+        table = Table(rows, headers, names, txt_fmt={**fmt_params, "colwidths": widths})
     summary = Summary()
-    summary.tables = [top, Table(rows, headers, _names(results, xname), txt_fmt=fmt_params)]
+    summary.tables = [top, table]
     if notes:
         summary.add_extra_txt(["Notes:", *notes])
     return summary
@@ -95,6 +101,10 @@ def summarise2(
     summary.add_df(table, float_format=float_format)
     summary.extra_txt = notes
     return summary
+
+
+def _width(table: Table) -> int:
+    return sum(table.get_colwidths("txt")) + len(table[0]) - 1
 
 
 def _names(results: "RobustResults", xname: Sequence[str] | None) -> list[str]:
@@ -143,6 +153,16 @@ def _inference_notes(results: "RobustResults") -> list[str]:
             f"{results.n_dropped} row(s) with missing values were dropped. If values are not "
             "missing at random, the estimates describe the complete rows only."
         )
+    intervals = results._intervals()
+    if isinstance(intervals, SkewIntervals) and (abs(intervals.allowance) > intervals.se / 4).any():
+        notes.append(
+            "Intervals and p-values allow for the errors' skewness, so they do not "
+            'follow from std err alone. interval="wald" gives the textbook ones.'
+        )
+    if results.interval == "percentile":
+        least = 2 / (results.cov_kwds["n_boot"] - remarks.get("failed", 0) + 1)
+        if (intervals.pvalue() <= least * (1 + 1e-9)).any():
+            notes.append(f"P-values cannot fall below {least:.2g} unless n_boot is raised.")
     if remarks.get("lone") and results.cov_type != "nonrobust":
         notes.append(
             f"{remarks['lone']} row(s) alone decide a coefficient, as the only row of a level "

@@ -16,7 +16,7 @@ _LATEX_IN_CELLS = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
 }
 _LATEX_IN_TEXT = {**_LATEX_IN_CELLS, **{mark: "\\" + mark for mark in "#$%&_"}}
-NOTE_WIDTH = 78
+_WRAPPER = textwrap.TextWrapper(78, break_on_hyphens=False)
 
 
 def _latex_cell(text: str) -> str:
@@ -58,7 +58,7 @@ class Summary(summary.Summary):
     """statsmodels' summary. `extra_txt` holds one note on each line."""
 
     def as_text(self) -> str:
-        return summary.Summary.as_text(self._noted(lambda note: textwrap.fill(note, NOTE_WIDTH)))
+        return summary.Summary.as_text(self._noted(_WRAPPER.fill))
 
     def as_html(self) -> str:
         return summary.Summary.as_html(self._noted(_html))
@@ -79,7 +79,11 @@ class Summary2(summary2.Summary):
         return summary2.Summary.as_html(self._escaped(_html, _html))
 
     def as_latex(self, label: str = "") -> str:
-        return summary2.Summary.as_latex(self._escaped(_latex_cell, _latex_text), label)
+        # statsmodels leaves the notes outside the float, where LaTeX parts them from the table.
+        escaped = self._escaped(_latex_cell, _latex_text)
+        body = summary2.Summary.as_latex(escaped, label).rpartition("\\end{table}")[0]
+        notes = "".join(f"{{\\footnotesize {note}\\par}}\n" for note in escaped.extra_txt)
+        return f"{body}{notes}\\end{{table}}\n"
 
     def _escaped(self, in_cell: Callable[[str], str], in_text: Callable[[str], str]) -> "Summary2":
         def escape(value: Any) -> Any:

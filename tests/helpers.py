@@ -1,0 +1,57 @@
+"""Literal statements of the equations, and comparisons that the tests share."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import robustreg as rr
+import robustreg.formula.api as smf
+
+RESULTS = Path(__file__).with_name("results")
+FORMULA = "y ~ x + z + g"
+
+
+def reference(name):
+    return json.loads((RESULTS / f"{name}.json").read_text())
+
+
+def sample(seed, n=80, d=3):
+    rng = np.random.default_rng(seed)
+    design = np.column_stack([np.ones(n), rng.normal(size=(n, d))])
+    errors = [rng.lognormal(0, 1.5, n), rng.standard_t(1.5, n), rng.normal(size=n)][seed % 3]
+    return design @ rng.normal(size=d + 1) + errors, design
+
+
+def least_squares(formula, data, **kwargs):
+    return smf.adaptive_huber(formula, data, M=rr.norms.FixedHuber(1e12), **kwargs)
+
+
+def assert_equations(y, design, fit, tolerance=1e-8):
+    """Both steps' equations hold, for a design that spans a constant."""
+    n, d = len(y), design.shape[1] - 1
+    final = y - design @ np.asarray(fit.params)
+    first = final + (fit.intercept_correction or 0)
+    rounding = 1e-13 * np.max(np.abs(design) @ np.abs(fit.params))
+    psi, slack = first.clip(-fit.tau, fit.tau) / fit.tau, tolerance + rounding / fit.tau
+    assert np.all(np.abs(psi @ design) <= slack * np.abs(design).sum(axis=0))
+    if isinstance(fit.norm, rr.norms.MADHuber):
+        assert_allclose(1.345 * stats.median_abs_deviation(first, scale="normal"), fit.tau, slack)
+    elif isinstance(fit.norm, rr.norms.AdaptiveHuber):
+        assert_allclose(psi @ psi, (n - d) * (d + np.log(n)) / n, slack)
+    if fit.tau_intercept:
+        psi = final.clip(-fit.tau_intercept, fit.tau_intercept) / fit.tau_intercept
+        slack = tolerance + rounding / fit.tau_intercept
+        assert abs(psi.mean()) <= slack
+        assert_allclose(psi @ psi, np.log(n), slack)
+
+
+def assert_same_fit(one, other, rtol=1e-7):
+    assert one.nobs == other.nobs
+    assert_allclose(one.tau, other.tau, rtol)
+    assert_allclose(one.intercept_correction or 0, other.intercept_correction or 0, rtol, 1e-10)
+    assert_allclose(one.params, other.params, rtol, 1e-12)
+    assert_allclose(one.bse, other.bse, rtol)
+    assert_allclose(one.conf_int(), other.conf_int(), 10 * rtol)

@@ -1,0 +1,34 @@
+"""Saves results in the current format, for every later release to open.
+
+Run it once when the format is raised, and never overwrite the files of a released format.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import robustreg as rr
+import robustreg.formula.api as smf
+from robustreg._storage import FORMAT
+
+FORMULA = "crime ~ np.log(dist) + center(rooms) * C(river, Sum) + bs(age, df=4)"
+
+boston = rr.datasets.load_boston()[::4]
+options = {"groups": "tax", "n_boot": 50}
+fits = {
+    "whole": smf.adaptive_huber(FORMULA, boston, weights="nox").fit(
+        "two-step", "bootstrap", options
+    ),
+    "bare": smf.adaptive_huber(FORMULA, boston).fit(),
+}
+fits["bare"].remove_data()
+folder = Path(__file__).with_name(f"format_{FORMAT}")
+folder.mkdir()
+for name, fit in fits.items():
+    fit.save(folder / f"{name}.pickle")
+    values = {
+        "table": np.column_stack([fit.params, fit.bse, fit.pvalues, fit.conf_int()]).tolist(),
+        "prediction": fit.get_prediction(boston[:3]).summary_frame().to_numpy().tolist(),
+    }
+    (folder / f"{name}.json").write_text(json.dumps(values))

@@ -1,0 +1,135 @@
+import copy
+import json
+import pickle
+import pickletools
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from helpers import FORMULA, RESULTS, assert_same_fit, sample
+from numpy.testing import assert_allclose
+
+import robustreg as rr
+import robustreg.formula.api as smf
+from robustreg import _storage
+
+TRANSFORMED = "y ~ np.log(z) + center(x) * C(g, Sum) + bs(k, knots=knots) + standardize(w)"
+knots = [50, 80]
+
+
+def reloaded(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+def test_a_fresh_process_predicts_the_same(frame, tmp_path):
+    fit = smf.adaptive_huber(TRANSFORMED, frame).fit()
+    wanted = fit.get_prediction(frame[:5]).summary_frame()
+    frame[:5].to_csv(tmp_path / "new.csv")
+    frame["x"] += 100  # must not reach center(x)
+    fit.save(tmp_path / "whole")
+    fit.save(tmp_path / "bare", remove_data=True)
+    script = (
+        "import pandas, statsmodels.api as sm\n"
+        "new = pandas.read_csv('new.csv')\n"
+        "print([sm.load(f).get_prediction(new).summary_frame().values.tolist() for f in ('whole', 'bare')])"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert_allclose(json.loads(run.stdout), [wanted, wanted])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RESULTS.glob("format_*/*.pickle")), ids=lambda p: p.parent.name + p.stem
+)
+def test_every_released_format_opens(path, boston):
+    fit, wanted = (
+        rr.AdaptiveHuberResults.load(path),
+        json.loads(path.with_suffix(".json").read_text()),
+    )
+    assert_allclose(
+        np.column_stack([fit.params, fit.bse, fit.pvalues, fit.conf_int()]), wanted["table"]
+    )
+    assert_allclose(fit.get_prediction(boston[::4][:3]).summary_frame(), wanted["prediction"])
+    assert "np.log(dist)" in str(fit.summary())
+    if path.stem == "whole":
+        assert fit.replicates.shape == (50, 9)
+        assert np.isfinite(fit.get_robustcov_results("HC3").bse).all()
+
+
+def test_the_current_format_has_files_to_test_with():
+    assert list(RESULTS.glob(f"format_{_storage.FORMAT}/*.pickle"))
+
+
+def test_a_later_format_is_refused_by_name(frame):
+    state = _storage.state_of(smf.adaptive_huber("y ~ x", frame).fit()._results)
+    with pytest.raises(ValueError, match="Upgrade"):
+        _storage.restore({**state, "format": _storage.FORMAT + 1})
+
+
+@pytest.mark.parametrize(
+    "duplicate", [reloaded, copy.deepcopy, lambda fit: reloaded(reloaded(fit))]
+)
+def test_a_loaded_result_does_all_that_the_first_did(frame, method, duplicate):
+    frame.loc[2, "x"] = np.nan
+    frame = frame.set_index(["firm", "year"], drop=False)
+    fit = smf.adaptive_huber(TRANSFORMED, frame, freq_weights="f").fit(
+        method, "cluster", {"groups": "firm"}
+    )
+    loaded = duplicate(fit)
+    assert str(loaded.summary()) == str(fit.summary())
+    pd.testing.assert_series_equal(loaded.resid, fit.resid)
+    pd.testing.assert_frame_equal(loaded.wald_test_terms().table, fit.wald_test_terms().table)
+    options = {"n_boot": 10, "groups": frame.year}
+    assert_same_fit(*(each.get_robustcov_results("bootstrap", **options) for each in (loaded, fit)))
+
+
+def test_array_results_and_models_can_be_pickled(frame):
+    fit = rr.AdaptiveHuberRLM(*sample(0), M=rr.norms.CrossValidatedHuber()).fit()
+    assert_same_fit(reloaded(fit), fit)
+    assert isinstance(reloaded(fit).params, np.ndarray)
+    model = smf.adaptive_huber(TRANSFORMED, frame)
+    assert_same_fit(reloaded(model).fit(), model.fit())
+
+
+def test_saved_state_is_plain_and_holds_no_other_column(frame):
+    saved = pickle.dumps(smf.adaptive_huber(FORMULA, frame.assign(name="SECRET")).fit())
+    words = {arg for _, arg, _ in pickletools.genops(saved) if isinstance(arg, str)}
+    assert b"SECRET" not in saved
+    modules = {
+        word for word in words if word.startswith(("robustreg", "pandas", "patsy", "statsm"))
+    }
+    assert modules == {"robustreg._storage"}
+
+
+def test_remove_data_leaves_nothing_that_grows_with_the_rows(frame):
+    sizes = []
+    for copies in (1, 50):
+        data = pd.concat([frame] * copies, ignore_index=True)
+        fit = smf.adaptive_huber(TRANSFORMED, data, weights="w").fit(
+            cov_type="cluster", cov_kwds={"groups": "firm"}
+        )
+        before = str(fit.summary())
+        fit.remove_data()
+        assert str(fit.summary()) == str(reloaded(fit).summary()) == before
+        assert fit.resid is fit.model.exog is fit.model.data.frame is None
+        sizes.append(len(pickle.dumps(fit)))
+    assert abs(sizes[1] - sizes[0]) < 50
+    for call in (fit.predict, fit.get_influence, fit.get_robustcov_results):
+        with pytest.raises(ValueError, match="remove_data"):
+            call()
+
+
+def test_a_function_that_cannot_be_saved_is_named_when_predicting(frame, tmp_path):
+    def halve(values):
+        return values / 2
+
+    fit = smf.adaptive_huber("y ~ halve(x)", frame).fit()
+    fit.save(tmp_path / "fit")
+    loaded = sm.load(tmp_path / "fit")
+    assert_same_fit(loaded, fit)
+    with pytest.raises(ValueError, match="'halve'"):
+        loaded.predict(frame)

@@ -1,0 +1,139 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from helpers import FORMULA, sample
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+from statsmodels.iolib.summary2 import summary_col
+
+import robustreg as rr
+import robustreg.formula.api as smf
+
+HOSTILE = r"<script>a_b & 5% $x^2$ {\input} ~#|"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("form", ["as_text", "as_html", "as_latex"])
+@pytest.mark.parametrize("layout", ["summary", "summary2"])
+def test_summary_reports_the_fit(boston, form, layout):
+    fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit()
+    text = getattr(getattr(fit, layout)(), form)()
+    for part in ("adaptive", "conditional mean", "55.8525", "68.1135", "0.0538", "HC3", "-1.8877"):
+        assert part in text
+    assert re.search(r"Rows clipped:\D*3\b", text)
+    assert re.search(r"Rows dropped:\D*0\b", text)
+
+
+def test_notes_appear_only_when_they_apply(boston):
+    y, design = sample(2, n=400)
+    for method in ("adaptive", "two-step"):
+        assert rr.AdaptiveHuberRLM(y, design).fit(method).summary().extra_txt is None
+    y[:30] += 100
+    assert "of the residual variance" in rr.AdaptiveHuberRLM(y, design).fit().summary().extra_txt
+    fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit("two-step")
+    assert "spread varies" in fit.summary().extra_txt
+    assert (
+        "only 9 clusters"
+        in fit.get_robustcov_results("cluster", groups="highways").summary().extra_txt
+    )
+
+
+def test_small_figures_are_not_printed_as_zero(frame):
+    fit = smf.adaptive_huber("y ~ I(x * 3e3)", frame).fit()
+    printed = np.array(fit.summary().tables[1].data[2][1:3], dtype=float)
+    assert_allclose(printed, [fit.params.iloc[1], fit.bse.iloc[1]], 0.01)
+
+
+def tables(frame):
+    frame = frame.assign(g=frame.g.replace("c", "c" + HOSTILE), **{"y<b>": frame.y})
+    fit = smf.adaptive_huber("Q('y<b>') ~ g", frame).fit()
+    arrays = rr.AdaptiveHuberRLM(
+        frame.y.rename(HOSTILE), frame[["x"]].set_axis([HOSTILE], axis=1)
+    ).fit()
+    summaries = [
+        each(title=HOSTILE) for one in (fit, arrays) for each in (one.summary, one.summary2)
+    ]
+    return [*summaries, rr.compare("y ~ g", frame)]
+
+
+def test_names_stay_text_in_html(frame):
+    for table in tables(frame):
+        assert not re.search("<script|<b>", table._repr_html_())
+        assert "&lt;script&gt;a_b &amp; 5%" in table.as_html()
+        assert HOSTILE in str(table)
+    assert "<script" not in tables(frame)[0].tables[1].as_html()
+
+
+def test_names_stay_text_in_latex(frame):
+    escaped = (
+        r"\textless{}script\textgreater{}a\_b \& 5\% \$x\textasciicircum{}2\$ "
+        r"\{\textbackslash{}input\} \textasciitilde{}\#\textbar{}"
+    )
+    for table in tables(frame):
+        assert escaped in table.as_latex()
+        assert r"\input" not in table.as_latex()
+
+
+def test_summary_col_takes_our_results(frame):
+    fits = [smf.adaptive_huber(FORMULA, frame).fit(), smf.ols(FORMULA, frame).fit()]
+    assert summary_col(fits).tables[0].loc["x"].tolist() == [f"{f.params['x']:.4f}" for f in fits]
+
+
+def test_compare_sets_the_methods_side_by_side(frame):
+    def half(values):
+        return values / 2
+
+    frame.loc[3, "x"] = np.nan
+    table = rr.compare("y ~ half(x)", frame, cov_type="cluster", cov_kwds={"groups": "firm"})
+    assert list(table.tables[0]) == ["OLS", "Huber", "adaptive", "one-step", "two-step"]
+    groups = frame.firm.drop(3)
+    ols = smf.ols("y ~ half(x)", frame).fit(
+        cov_type="cluster", cov_kwds={"groups": groups}, use_t=True
+    )
+    pd.testing.assert_frame_equal(table.results["OLS"].conf_int(), ols.conf_int())
+    huber, two_step = table.results["Huber"], table.results["two-step"]
+    assert_allclose(two_step.params - huber.params, [two_step.intercept_correction, 0])
+    assert "1 row(s) with missing values" in str(table)
+    with pytest.raises(ValueError, match="methods must be one of"):
+        rr.compare("y ~ x", frame, ["lasso"])
+
+
+def test_diagnostics_draw_tau_and_label_the_clipped_rows(boston):
+    fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit()
+    panel = rr.graphics.plot_diagnostics(fit).axes[0]
+    assert {text.get_text() for text in panel.texts} == set(map(str, boston.index[fit.clipped]))
+    assert [line.get_ydata()[0] for line in panel.lines[2:]] == [fit.tau, -fit.tau]
+
+
+def test_tau_path_runs_from_lad_to_ols(frame):
+    fit = smf.adaptive_huber("y ~ x", frame).fit()
+    taus, slopes = rr.graphics.plot_tau_path(fit, ["x"]).axes[0].lines[0].get_data()
+    assert_allclose(slopes[0], smf.quantreg("y ~ x", frame).fit().params["x"], atol=0.03)
+    assert_allclose(slopes[-1], smf.ols("y ~ x", frame).fit().params["x"])
+    assert_allclose(slopes[taus == fit.tau], fit.params["x"])
+
+
+def test_censored_equation_plot_marks_the_fits_tau(frame):
+    fit = smf.adaptive_huber(FORMULA, frame, weights="w").fit()
+    assert_allclose(rr.graphics.plot_censored_equation(fit).axes[0].lines[2].get_xdata(), fit.tau)
+
+
+def test_norm_plot_takes_ours_and_statsmodels():
+    for norm in (rr.norms.FixedHuber(2), sm.robust.norms.HuberT(2)):
+        assert rr.graphics.plot_norm(norm).axes[1].lines[0].get_ydata().max() == 2
+
+
+def test_statsmodels_plots_take_our_results(frame):
+    fit = smf.adaptive_huber(FORMULA, frame).fit()
+    fitted = sm.graphics.plot_fit(fit, "x").axes[0].lines[1].get_ydata()
+    assert_allclose(np.sort(fitted), np.sort(fit.fittedvalues))
+    points = sm.graphics.influence_plot(fit).axes[0].collections[0].get_offsets()
+    assert_allclose(points[:, 0], fit.get_influence().hat_matrix_diag)
