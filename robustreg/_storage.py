@@ -1,36 +1,59 @@
 """The format of saved results.
 
-A result is pickled as one call, ``robustreg._storage.restore(state)``, on a dict of plain values and
-NumPy arrays. Every later release must open it: keep this module's name, `restore` and
-`restore_results`, and when the state changes, raise FORMAT and migrate the older ones in `restore_results`.
+A result is pickled as one call, ``robustreg._storage.restore(state)``, on a dict of plain values
+and NumPy arrays. Every later release must open it: keep this module's name, `restore` and
+`restore_results`. When the state changes, raise FORMAT and migrate older ones in `restore_results`.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from robustreg._data.saving import observations_from_state, observations_state
+from robustreg._data.observations import Observations
+from robustreg._data.saving import State, observations_from_state, observations_state
 from robustreg._solvers.huber import HuberFit
+from robustreg._solvers.sparse.fit import SparseFit
 from robustreg.inference.intervals import Uncertainty
 from robustreg.inference.request import Answer, Request
-from robustreg.norms import NORMS
+from robustreg.norms import NORMS, HuberNorm
 from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
-from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults, SpreadTest
-from robustreg.regression.results import RobustResultsWrapper
+from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
+from robustreg.regression.linear_results import LinearResults, LinearResultsWrapper
+from robustreg.regression.regularized_results import Choices, RegularizedResults
+from robustreg.regression.results import RobustResults, RobustResultsWrapper
 
 FORMAT = 1
 
 
-def state_of(results: Any) -> dict[str, Any]:
-    statistics = {name.lstrip("_"): getattr(results, name) for name in results._statistics}
-    statistics["spread_test"] = tuple(results.spread_test)
-    return {
-        "format": FORMAT,
-        "model": "AdaptiveHuberRLM",
-        "observations": observations_state(results.model._observations),
-        "fit": results._fit._asdict(),
-        "method": results.method,
-        "norm": (type(results._given_norm).__name__, results._given_norm._settings()),
-        "norm_was_given": results.model.M is not None,
-        "inference": {
+def state_of(results: LinearResults) -> State:
+    return {"format": FORMAT, **_save(results, observations_state(results.model._observations))}
+
+
+def restore(state: State) -> LinearResultsWrapper:
+    results = restore_results(state)
+    return (RobustResultsWrapper if isinstance(results, RobustResults) else LinearResultsWrapper)(
+        results
+    )
+
+
+def restore_results(state: State) -> LinearResults:
+    if state["format"] > FORMAT:
+        raise ValueError(
+            f"This result was saved in format {state['format']} by a later robustreg; this one "
+            f"reads formats up to {FORMAT}. Upgrade robustreg to open it."
+        )
+    return _load(state, observations_from_state(state["observations"]))
+
+
+def _save(results: LinearResults, observations: State | None) -> State:
+    kind = next(kind for kind, entry in _KINDS.items() if type(results) is entry[0])
+    state = {
+        "kind": kind,
+        "observations": observations,
+        "statistics": {name.lstrip("_"): getattr(results, name) for name in results._statistics},
+        **_KINDS[kind][1](results),
+    }
+    if isinstance(results, RobustResults):
+        state["inference"] = {
             "cov_type": results.cov_type,
             "settings": results.cov_kwds,
             "df": results._request.df,
@@ -38,38 +61,57 @@ def state_of(results: Any) -> dict[str, Any]:
             "use_t": results.use_t,
             "uncertainty": dict(vars(results._answer.uncertainty)),
             "remarks": results._answer.remarks,
-        },
-        "statistics": statistics,
-    }
+        }
+    return state
 
 
-def restore(state: dict[str, Any]) -> RobustResultsWrapper:
-    return RobustResultsWrapper(restore_results(state))
-
-
-def restore_results(state: dict[str, Any]) -> AdaptiveHuberResults:
-    if state["format"] > FORMAT:
-        raise ValueError(
-            f"This result was saved in format {state['format']} by a later robustreg; this one "
-            f"reads formats up to {FORMAT}. Upgrade robustreg to open it."
-        )
-    name, settings = state["norm"]
-    norm, inference = NORMS[name](**settings), state["inference"]
-    observations = observations_from_state(state["observations"])
-    results = AdaptiveHuberResults(
-        AdaptiveHuberRLM(observations, None, norm if state["norm_was_given"] else None),
-        HuberFit(**state["fit"]),
-        state["method"],
-        norm,
-        Request(inference["cov_type"], inference["settings"], inference["df"]),
-        inference["interval"],
-        inference["use_t"],
-    )
-    results.__dict__.update(
-        {name: state["statistics"][name.lstrip("_")] for name in results._statistics}
-    )
-    results.spread_test = SpreadTest(*results.spread_test)
-    results._answer = Answer(Uncertainty(**inference["uncertainty"]), inference["remarks"])
+def _load(state: State, observations: Observations) -> Any:
+    results = _KINDS[state["kind"]][2](state, observations)
+    for name in results._statistics:
+        setattr(results, name, state["statistics"][name.lstrip("_")])
+    if inference := state.get("inference"):
+        results._answer = Answer(Uncertainty(**inference["uncertainty"]), inference["remarks"])
     if observations.endog is None:
         results._forget_rows()
     return results
+
+
+def _inference(state: State) -> tuple[Request, Any, bool]:
+    saved = state["inference"]
+    request = Request(saved["cov_type"], saved["settings"], saved["df"])
+    return request, saved["interval"], saved["use_t"]
+
+
+def _save_norm(norm: HuberNorm | None) -> Any:
+    return norm and (type(norm).__name__, norm._settings())
+
+
+def _load_norm(saved: Any) -> Any:
+    return saved and NORMS[saved[0]](**saved[1])
+
+
+def _save_huber(results: AdaptiveHuberResults) -> State:
+    norms = {"M": _save_norm(results.model.M), "norm": _save_norm(results._given_norm)}
+    return {"fit": results._fit._asdict(), "method": results.method, **norms}
+
+
+def _load_huber(state: State, observations: Observations) -> AdaptiveHuberResults:
+    model = AdaptiveHuberRLM(observations, None, _load_norm(state["M"]))
+    fit, norm = HuberFit(**state["fit"]), _load_norm(state["norm"])
+    return AdaptiveHuberResults(model, fit, state["method"], norm, *_inference(state))
+
+
+def _save_regularized(results: RegularizedResults) -> State:
+    fit, choices = results._fit._asdict(), results._choices._asdict()
+    return {"fit": fit, "choices": choices, "M": _save_norm(results.model.M)}
+
+
+def _load_regularized(state: State, observations: Observations) -> RegularizedResults:
+    model = AdaptiveHuberRLM(observations, None, _load_norm(state["M"]))
+    return RegularizedResults(model, SparseFit(**state["fit"]), Choices(**state["choices"]))
+
+
+_KINDS: dict[str, tuple[type, Callable[[Any], State], Callable[[State, Observations], Any]]] = {
+    "adaptive_huber": (AdaptiveHuberResults, _save_huber, _load_huber),
+    "regularized": (RegularizedResults, _save_regularized, _load_regularized),
+}

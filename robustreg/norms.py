@@ -17,6 +17,7 @@ from robustreg._solvers import rules
 from robustreg._solvers.censored import censored_level, censored_root
 from robustreg._solvers.crossval import CrossValidated, assign_folds
 from robustreg._solvers.design import Columns
+from robustreg._solvers.lepski import Lepski
 from robustreg._typing import Floats
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "CrossValidatedHuber",
     "FixedHuber",
     "HuberNorm",
+    "LepskiHuber",
     "MADHuber",
     "censored_tau",
 ]
@@ -63,6 +65,8 @@ class HuberNorm(RobustNorm):
     """
 
     tau: float | None = None
+    # Whether tau stays near the errors' spread, so that the slopes do not aim at the mean.
+    _is_classical = False
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self._settings().items())
@@ -134,6 +138,9 @@ class HuberNorm(RobustNorm):
     ) -> rules.Rule | rules.Refitting:
         return self._residual_rule(design.total, design.n_slopes)
 
+    def _sparse_rule(self, nobs: float) -> Any:
+        return self._residual_rule(nobs, 0)
+
 
 class AdaptiveHuber(HuberNorm):
     """Tau from the censored equation, at level ``(n - d)(d + z) / n`` for d slopes.
@@ -178,6 +185,8 @@ class MADHuber(HuberNorm):
     >>> MADHuber(c=2)
     MADHuber(c=2.0)
     """
+
+    _is_classical = True
 
     def __init__(self, c: float = 1.345) -> None:
         self.c = check_positive("c", c)
@@ -251,6 +260,42 @@ class CrossValidatedHuber(HuberNorm):
         check_expansion(counts, "cross-validation")
         return CrossValidated(assign_folds(design, y, counts, self.cv, generator(self.rng)))
 
+    def _sparse_rule(self, nobs: float) -> Any:
+        raise TypeError(
+            "A penalised fit cross-validates alpha and cannot take M=CrossValidatedHuber; leave M "
+            "out for refitted cross-validation of tau."
+        )
+
+
+class LepskiHuber(HuberNorm):
+    """Tau by Lepski's method: the smallest on a grid whose fit agrees with those at all larger ones.
+
+    The grid falls by factors of sqrt(2), from sqrt(2) times the MAD of the classical fit's
+    residuals to an eighth of that MAD. The result keeps it as ``tau_grid``.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> import robustreg.formula.api as smf
+    >>> norm = rr.norms.LepskiHuber()
+    >>> fit = smf.adaptive_huber("value ~ rooms", rr.datasets.load_boston(), M=norm).fit()
+    >>> len(fit.tau_grid), fit.tau in fit.tau_grid
+    (8, True)
+    """
+
+    _is_classical = True
+
+    def _rule(
+        self, design: Columns, y: Floats, counts: Floats | None
+    ) -> rules.Rule | rules.Refitting:
+        return Lepski()
+
+    def _sparse_rule(self, nobs: float) -> Any:
+        return Lepski()
+
 
 # The norms that a model accepts, by the names under which saved results know them.
-NORMS = {norm.__name__: norm for norm in (AdaptiveHuber, MADHuber, FixedHuber, CrossValidatedHuber)}
+NORMS = {
+    norm.__name__: norm
+    for norm in (AdaptiveHuber, MADHuber, FixedHuber, CrossValidatedHuber, LepskiHuber)
+}

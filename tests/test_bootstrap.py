@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import robustreg as rr
 import robustreg.formula.api as smf
+from robustreg import _progress
 from robustreg.inference import bootstrap
 
 SCHEMES = [{"scheme": "pairs"}, {"scheme": "multiplier"}, {"groups": "firm"}, {"scheme": "block"}]
@@ -32,7 +33,7 @@ def test_each_replicate_is_a_fresh_fit_of_its_sample(frame, method, options, wei
     fit = smf.adaptive_huber(FORMULA, frame, **weights).fit(
         method, "bootstrap", {"n_boot": 6, **options}
     )
-    assert len(draws) == 6
+    assert len(fit.replicates) == len(draws) == 6
     for counts, replicate in zip(draws, fit.replicates.to_numpy(), strict=True):
         sampling = frame.w if "weights" in weights else np.ones(120)
         if options.get("scheme") != "multiplier":
@@ -50,6 +51,7 @@ def test_replicates_with_a_mad_of_zero_follow_the_same_fallback(draws):
     y, ones = np.r_[np.zeros(14), np.arange(1.0, 17) ** 2], np.ones((30, 1))
     norm = rr.norms.MADHuber()
     fit = rr.AdaptiveHuberRLM(y, ones, M=norm).fit("one-step", "bootstrap", {"n_boot": 30})
+    assert len(fit.replicates) == 30
     fresh = [rr.AdaptiveHuberRLM(y, ones, norm, None, counts).fit("one-step") for counts in draws]
     assert len({type(each.norm) for each in fresh}) == 2
     assert_allclose(fit.replicates, [each.params for each in fresh], 1e-7)
@@ -97,8 +99,9 @@ def test_errors_approach_the_matching_sandwich(options, cov_type, sandwich):
 def test_a_lost_level_keeps_its_fit_and_spares_the_rest(frame, draws):
     frame.loc[:1, "g"] = "RARE"  # sorts first, so it is the baseline
     fit = smf.adaptive_huber("y ~ x + g", frame).fit("one-step", "bootstrap", {"n_boot": 40})
+    notes = fit.summary().extra_txt
     lost = [k for k, counts in enumerate(draws) if not counts[:2].any()]
-    assert f"{len(lost)} replicate(s) had no row of some level" in fit.summary().extra_txt
+    assert f"{len(lost)} replicate(s) had no row of some level" in notes
     for k in lost:
         replicate = fit.replicates.iloc[k]
         assert_allclose((fit.model.exog[:2] @ replicate).mean(), fit.fittedvalues[:2].mean())
@@ -118,7 +121,7 @@ def test_percentile_interval_and_summary(frame):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_only_where_someone_watches(frame, terminal, monkeypatch, capsys):
-    monkeypatch.setattr(bootstrap, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(_progress, "SECONDS_BEFORE_PROGRESS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
-    smf.adaptive_huber(FORMULA, frame).fit(cov_type="bootstrap", cov_kwds={"n_boot": 20})
+    smf.adaptive_huber(FORMULA, frame).fit(cov_type="bootstrap", cov_kwds={"n_boot": 20}).summary()
     assert ("bootstrap" in capsys.readouterr().err) == terminal

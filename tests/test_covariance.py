@@ -144,7 +144,7 @@ def test_a_level_that_is_all_clipped_gets_its_middle_and_a_wide_error(frame, met
     fit = smf.adaptive_huber("y ~ 0 + g", frame[::order]).fit(method)
     assert_allclose(fit.params["g[pair]"] - (fit.intercept_correction or 0), 200)
     assert_allclose(fit.bse["g[pair]"], smf.ols("y ~ 0 + g", frame).fit().HC3_se["g[pair]"], 0.02)
-    assert "Every row of some level is clipped" in fit.summary().extra_txt
+    assert "Nearly every row of some small level" in fit.summary().extra_txt
 
 
 def test_negative_two_way_variance_is_nan_with_a_warning():
@@ -191,3 +191,18 @@ def test_negative_two_way_variance_is_nan_with_a_warning():
 def test_bad_arguments_are_named_at_once(frame, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         smf.adaptive_huber(FORMULA, frame).fit(**options)
+
+
+@pytest.mark.parametrize("spread", [1e2, 1e4])
+def test_a_widely_spread_level_with_one_row_inside_gets_a_wide_error(method, spread):
+    y = np.r_[np.random.default_rng(0).normal(size=1995), spread * np.array([-4, -2, 1, 3, 5])]
+    data = {"y": y, "t": (np.arange(2000) >= 1995) * 1}
+    fit = smf.adaptive_huber("y ~ t", data).fit(method)
+    assert 0.8 < fit.bse["t"] / smf.ols("y ~ t", data).fit().HC3_se["t"] < 1.25
+
+
+def test_a_coefficient_decided_by_one_cluster_gets_a_note(frame):
+    model = smf.adaptive_huber("y ~ x + I(firm == 3)", frame)
+    for groups, applies in [("firm", True), ("year", False)]:
+        notes = model.fit(cov_type="cluster", cov_kwds={"groups": groups}).summary().extra_txt
+        assert ("zero outside one cluster" in notes) == applies

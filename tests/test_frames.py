@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import io
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -397,3 +398,51 @@ def test_boston_as_spreadsheets_save_it(boston, save, words):
     else:
         with pytest.raises(ValueError, match=words):
             fit(data, formula)
+
+
+@pytest.mark.parametrize(
+    ("term", "clean", "n_dropped"),
+    [
+        ("np.where(g == 'a', x, 0)", "x.fillna(0)", 0),
+        ("np.where(x > 0, z, 0)", "I(z * (x > 0))", None),
+        ("I((g == 'a') & (x > 0))", "I(x.fillna(0) > 0)", 0),
+    ],
+)
+def test_a_missing_value_drops_its_row_only_where_it_matters(frame, term, clean, n_dropped):
+    frame["x"] = frame.x.where(frame.g == "a")
+    found = fit(frame, f"y ~ {term}")
+    assert_same_fit(found, fit(frame, f"y ~ {clean}"))
+    assert found.n_dropped == (frame.x.isna().sum() if n_dropped is None else n_dropped)
+
+
+def test_whole_numbers_stay_whole_as_labels(frame):
+    assert_same_fit(
+        fit(frame, "y ~ I(k.astype(str).str.len() == 3)"), fit(frame, "y ~ I(k >= 100)")
+    )
+
+
+def test_a_statistic_of_the_callers_frame_is_a_constant(frame):
+    frame["name"] = "SECRET"
+    formula, rows = "y ~ I(z - frame.z.mean())", frame.z > 3
+    found = smf.adaptive_huber(formula, frame, subset=rows).fit()
+    assert_same_fit(found, fit(frame[rows], f"y ~ I(z - {frame.z.mean()})"))
+    assert_allclose(found.predict(frame[rows][:3]), found.fittedvalues[:3])
+    assert b"SECRET" not in pickle.dumps(found)
+
+
+def test_later_edits_to_arrays_do_not_reach_the_result(frame, monkeypatch):
+    y, design = frame.y.to_numpy(copy=True), frame[["x", "z"]].to_numpy(copy=True)
+    wanted = rr.AdaptiveHuberRLM(y.copy(), design.copy()).fit()
+    copied = rr.AdaptiveHuberRLM(y, design).fit()
+    monkeypatch.setattr("robustreg._data.observations.MOST_CELLS_COPIED", 0)
+    borrowed = rr.AdaptiveHuberRLM(y, design).fit()
+    y[:], design[:] = 0, design[::-1]
+    assert_same_fit(copied, wanted)
+    assert copied.rsquared == wanted.rsquared
+    with pytest.raises(DataError, match="changed in place"):
+        borrowed.summary()
+
+
+def test_a_mask_of_zeros_and_ones_is_not_read_as_labels(frame):
+    with pytest.raises(DataError, match="0s and 1s"):
+        fit(frame, subset=(frame.x > 0) * 1)

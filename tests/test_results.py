@@ -178,3 +178,9 @@ def test_robust_rsquared_written_out(frame):
     assert_allclose(
         fit.rsquared, 1 - fit.norm.rho(fit.resid).sum() / fit.norm.rho(null.resid).sum()
     )
+
+
+def test_contrasts_and_columns_may_be_given_by_name(frame):
+    fit = smf.adaptive_huber(FORMULA, frame).fit()
+    assert_allclose(fit.t_test(pd.Series({"z": 1, "x": -1})).pvalue, fit.t_test("z = x").pvalue)
+    assert_allclose(fit.cov_params(column="x"), fit.bse["x"] ** 2)

@@ -1,7 +1,7 @@
 """One Python expression of a formula, such as ``np.log(x)``, evaluated on clean columns."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -20,31 +20,70 @@ _HANDLES_MISSING = {
     *("ffill", "bfill", "interpolate", "combine_first"),
 }
 # These, like comparisons, answer for a missing value as if it were present.
-_HIDES_MISSING = {"isin", "astype", "between", "digitize", "where", "select", "str"}
-_HIDES_MISSING |= {"eq", "ne", "lt", "le", "gt", "ge", "fmax", "fmin"}
+_HIDES_MISSING = {
+    "isin",
+    "astype",
+    "between",
+    "digitize",
+    "str",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+}
+_CHOOSES = {"where", "select"}
+# Code that names one of these treats whole numbers as labels, which must not gain a ".0".
+_LABELS = {"C", "Categorical", "astype", "str", "format", "map"}
+_NULLABLE = {"float": "Float64", "integer": "Float64", "boolean": "boolean", "text": "string"}
 
 
 class Expression:
-    """`names` holds the user's functions and constants that the code refers to."""
+    """`code` is as the user wrote it, and `source` as it is run, given the values in `names`."""
 
-    def __init__(self, code: str, names: Mapping[str, Any]) -> None:
-        self.code, self.names = code, names
+    def __init__(self, code: str, names: Mapping[str, Any], source: str) -> None:
+        self.code, self.names, self.source = code, names, source
         # What each stateful transform, such as center(), has learnt.
         self.learnt: dict[str, dict[str, Any]] = {}
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
-        return list(ast.walk(ast.parse(self.code, mode="eval").body))
+        return list(ast.walk(ast.parse(self.source, mode="eval").body))
 
     @property
     def is_stateful(self) -> bool:
         return not self.code.isidentifier() and self._compiled[1] > 0
 
+    def hides_missing(self, name: str, column: Any) -> bool:
+        """Whether a missing value in this column would pass through the code as if it were present."""
+        return name in self._tested and not (self._is_logical and _has_nullable_form(column))
+
     @cached_property
-    def hides_missing(self) -> bool:
-        words = {getattr(node, "attr", getattr(node, "id", None)) for node in self.nodes}
-        hides = self._uses(ast.Compare) or bool(words & _HIDES_MISSING)
-        return hides and not words & _HANDLES_MISSING
+    def _tested(self) -> set[Any]:
+        if _words(self.nodes) & _HANDLES_MISSING:
+            return set()
+        tested: list[ast.AST] = []
+        for node in self.nodes:
+            called = getattr(node.func, "attr", None) if isinstance(node, ast.Call) else None
+            if (
+                isinstance(node, ast.Compare)
+                or {called, getattr(node, "attr", None)} & _HIDES_MISSING
+            ):
+                tested += ast.walk(node)
+            elif isinstance(node, ast.Call) and called in _CHOOSES and node.args:
+                tested += ast.walk(node.args[0])
+        return _words(tested) | {node.value for node in tested if isinstance(node, ast.Constant)}
+
+    @cached_property
+    def _is_logical(self) -> bool:
+        """Plain and-or logic, in which nullable columns know when a missing value does not matter."""
+        calls = [node.func for node in self.nodes if isinstance(node, ast.Call)]
+        return (
+            self._uses(ast.BitAnd, ast.BitOr)
+            and self._uses(ast.Compare)
+            and _words(calls) <= {"I", "C", "Q"}
+        )
 
     def evaluate(
         self, columns: Mapping[str, Any], rows: Bools, learn_from: Ints | None = None
@@ -56,8 +95,9 @@ class Expression:
             raise FormulaError(f"In {self.code}, ^ is not a power. Write a square as I(x**2).")
         try:
             try:
-                # C(year) is labelled by whole numbers; elsewhere floats rule out overflow.
-                return self._run(columns, self.code.startswith("C("), rows, learn_from)
+                # Floats rule out overflow, unless whole numbers serve as labels.
+                labels = bool(_words(self.nodes) & _LABELS) and not self._uses(ast.Pow)
+                return self._run(columns, labels, rows, learn_from)
             except patsy.PatsyError as error:
                 if not isinstance(error.__cause__, (TypeError, IndexError)):
                     raise
@@ -81,7 +121,7 @@ class Expression:
     def _compiled(self) -> tuple[dict[str, Any], int]:
         state: dict[str, Any] = {}
         environment = patsy.EvalEnvironment([dict(self.names)])
-        passes = patsy.EvalFactor(self.code).memorize_passes_needed(state, environment)
+        passes = patsy.EvalFactor(self.source).memorize_passes_needed(state, environment)
         return state, passes
 
     def _run(
@@ -93,7 +133,7 @@ class Expression:
             name: _OnCompleteRows(type(blank)(), self.code, rows, learn_from)
             for name, blank in template["transforms"].items()
         }
-        state, factor = {**template, "transforms": transforms}, patsy.EvalFactor(self.code)
+        state, factor = {**template, "transforms": transforms}, patsy.EvalFactor(self.source)
         with np.errstate(all="ignore"):
             if learn_from is None:
                 for name, transform in transforms.items():
@@ -113,6 +153,8 @@ class Expression:
                 column.astype(np.int64 if keep_integers else float) if is_integer else column.copy()
             )
         kind = kind_of(column)
+        if self._is_logical and _has_nullable_form(column):
+            return column.astype(_NULLABLE[kind])
         if kind == "text":
             return column.astype(object).where(column.notna(), np.nan)
         if kind == "boolean" and (
@@ -126,6 +168,14 @@ class Expression:
         if kind in ("float", "boolean") or (kind == "integer" and not keep_integers):
             return pd.Series(to_floats(column), column.index, name=column.name, copy=True)
         return column.copy()
+
+
+def _words(nodes: Iterable[ast.AST]) -> set[Any]:
+    return {getattr(node, "attr", getattr(node, "id", None)) for node in nodes} - {None}
+
+
+def _has_nullable_form(column: Any) -> bool:
+    return isinstance(column, pd.Series) and column.hasnans and kind_of(column) in _NULLABLE
 
 
 class _OnCompleteRows:

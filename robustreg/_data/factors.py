@@ -1,5 +1,6 @@
 """The values of a formula's factors: columns of numbers, or codes into a list of levels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -118,11 +119,7 @@ class Factor:
         return codes, missing
 
     def sources_missing(self, table: Table) -> Bools:
-        missing = np.zeros(len(table), dtype=bool)
-        for label in self.columns.values():
-            absent = np.asarray(pd.isna(table[label]))
-            missing |= absent if absent.ndim == 1 else absent.any(axis=1)
-        return missing
+        return _any_missing((table[label] for label in self.columns.values()), len(table))
 
     def _compute(self, table: Table, rows: Bools, learn_from: Ints | None) -> tuple[Any, Bools]:
         """The result as a Series, a matrix or C(Series), and the rows whose missingness it hides."""
@@ -133,9 +130,10 @@ class Factor:
             result = patsy.builtins.C(data, result.contrast, result.levels)
         else:
             result = self._one_per_row(result, table)
-        if self.expression.hides_missing:
-            return result, self.sources_missing(table)
-        return result, np.zeros(len(table), dtype=bool)
+        hiding = (
+            each for name, each in columns.items() if self.expression.hides_missing(name, each)
+        )
+        return result, _any_missing(hiding, len(table))
 
     def _one_per_row(self, result: Any, table: Table) -> Any:
         if np.ndim(result) not in (1, 2) or len(result) != len(table):
@@ -169,6 +167,14 @@ class Factor:
         if self.levels is None:
             return np.where(missing[:, None], np.nan, values)
         return pd.Categorical.from_codes(np.where(missing, -1, values), self.levels)
+
+
+def _any_missing(columns: Iterable[Any], n_rows: int) -> Bools:
+    missing = np.zeros(n_rows, dtype=bool)
+    for column in columns:
+        absent = np.asarray(pd.isna(column))
+        missing |= absent if absent.ndim == 1 else absent.any(axis=1)
+    return missing
 
 
 def _classify(result: Any, name: str) -> Values:

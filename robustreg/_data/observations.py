@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Missing = Literal["none", "drop", "raise"]
 NO_WEIGHTS = Weights()
+MOST_CELLS_COPIED = 2**22
 
 
 @dataclass(slots=True)
@@ -25,6 +26,7 @@ class Observations:
     """Finite float data with positive weights. Treated as immutable.
 
     `xnames` is None where the user gave no names. `terms` codes new data for a formula's model.
+    `witness` is a sample of the rows of an `exog` that still belongs to the user.
     """
 
     endog: Floats
@@ -36,6 +38,15 @@ class Observations:
     n_missing: int = 0
     n_weightless: int = 0
     terms: "Terms | None" = None
+    witness: Floats | None = None
+
+    def require_unchanged(self) -> None:
+        """Results are computed on first use, so a design that was not copied must stay as it was."""
+        if self.witness is not None and not np.array_equal(self.witness, _some_rows(self.exog)):
+            raise DataError(
+                "exog has been changed in place since the model was built, and is too large for "
+                "the model to have copied it. Fit again, or pass exog.copy()."
+            )
 
 
 def missing_remedy(missing: Missing) -> str | None:
@@ -73,9 +84,9 @@ def from_arrays(
         raise DataError(
             f"exog is empty, with shape {matrix.shape}: there are no observations to fit"
         )
-    rows = Rows(len(y), index, exog if isinstance(exog, pd.DataFrame) else None)
+    rows = Rows(len(y), index, exog.copy(deep=False) if isinstance(exog, pd.DataFrame) else None)
     if sampling is None and counts is None and surely_finite(y) and surely_finite(matrix):
-        return Observations(y, matrix, rows, NO_WEIGHTS, yname, xnames)
+        return _detached(Observations(y, matrix, rows, NO_WEIGHTS, yname, xnames))
 
     weighted, weights = read_weights(rows, sampling, counts, remedy)
     if weighted.used is not None:
@@ -94,7 +105,21 @@ def from_arrays(
     labels = [f"exog column {name!r}" for name in xnames or default_names(matrix)]
     require_finite(matrix, labels, used.labels, remedy)
     dropped = len(weighted) - len(used), len(rows) - len(weighted)
-    return Observations(y, matrix, used, weights.where(keep), yname, xnames, *dropped)
+    return _detached(Observations(y, matrix, used, weights.where(keep), yname, xnames, *dropped))
+
+
+def _detached(data: Observations) -> Observations:
+    """Safe from later edits to the user's arrays: by a copy or, for a large design, by a check."""
+    data.endog = data.endog.copy()
+    if data.rows.used is None and data.exog.size <= MOST_CELLS_COPIED:
+        data.exog = data.exog.copy(order="K")
+    elif data.rows.used is None:
+        data.witness = _some_rows(data.exog).copy()
+    return data
+
+
+def _some_rows(matrix: Floats) -> Floats:
+    return matrix[:: matrix.size // 2**14 + 1]
 
 
 def _labels(endog: Any, exog: Any) -> tuple[pd.Index | None, str, list[Any] | None]:

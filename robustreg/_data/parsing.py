@@ -86,8 +86,12 @@ def _bind(
     code: str, table: Table, spellings: Mapping[str, Any], namespace: Mapping[str, Any]
 ) -> Factor:
     names: dict[str, Any] = {}
-    factor = Factor(Expression(code, names), {})
+    folder = _ConstantFolder(table, namespace, names)
+    tree = folder.visit(ast.parse(code, mode="eval"))
+    factor = Factor(Expression(code, names, ast.unparse(tree) if names else code), {})
     for name, is_called in _references(factor.expression.nodes, namespace):
+        if name in names:
+            continue
         label = name if name in table else spellings.get(name, name)
         if label in table and not is_called:
             factor.columns[name] = label
@@ -105,6 +109,37 @@ def _bind(
                 f"The formula names {name!r}, which is not a column of the data. {hint}"
             )
     return factor
+
+
+class _ConstantFolder(ast.NodeTransformer):
+    """Replaces a statistic of the caller's data, such as ``df.age.mean()``, by its value.
+
+    The model then neither mistakes that frame for one of its columns nor holds on to it.
+    """
+
+    def __init__(self, table: Table, namespace: Mapping[str, Any], names: dict[str, Any]) -> None:
+        self.table, self.namespace, self.names = table, namespace, names
+
+    def visit(self, node: Any) -> Any:
+        if not isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
+            return self.generic_visit(node)
+        used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        if any(name in self.table or name in _PATSY_NAMES for name in used):
+            return self.generic_visit(node)
+        scope = {name: self.namespace[name] for name in used if name in self.namespace}
+        if not any(
+            isinstance(each, np.ndarray | pd.Series | pd.DataFrame) for each in scope.values()
+        ):
+            return node
+        try:
+            value = eval(compile(ast.Expression(node), "<formula>", "eval"), scope)
+        except Exception:  # left for the evaluation of the whole factor to report
+            return node
+        if callable(value) or _is_data(value, self.table, is_alone=False):
+            return self.generic_visit(node) if isinstance(node, ast.Call) else node
+        name = f"_constant_{len(self.names)}"
+        self.names[name] = value
+        return ast.Name(name, ast.Load())
 
 
 def _references(nodes: list[ast.AST], namespace: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:

@@ -61,6 +61,11 @@ class Rows:
             raise DataError(
                 f"subset must be a boolean mask over the rows, or a list of their labels: {error}"
             ) from None
+        if len(used) == self.n_given > 2 and len(np.unique(used)) <= 2:
+            raise DataError(
+                "subset looks like a mask of 0s and 1s, which would be read as row labels; "
+                "write subset=mask == 1"
+            )
         return replace(self, used=used, subset=used)
 
     def column(self, label: Any) -> pd.Series:

@@ -29,6 +29,7 @@ _AS_THEY_ARE = ("endog", "exog", "yname", "xnames", "n_missing", "n_weightless")
 
 
 def observations_state(data: Observations) -> State:
+    data.require_unchanged()
     rows = data.rows
     return {
         **{name: getattr(data, name) for name in _AS_THEY_ARE},
@@ -79,6 +80,7 @@ def terms_state(terms: Terms) -> State:
         "column_names": list(terms.info.column_names),
         "factors": {
             factor.name(): {
+                "source": factor.expression.source,
                 "columns": factor.columns,
                 "levels": factor.levels,
                 "width": factor.width,
@@ -97,7 +99,7 @@ def terms_state(terms: Terms) -> State:
 def terms_from_state(state: State) -> Terms:
     factors, infos = {}, {}
     for code, saved in state["factors"].items():
-        expression = Expression(code, _SavedNames(saved["names"]))
+        expression = Expression(code, _SavedNames(saved["names"]), saved["source"])
         expression.learnt = saved["learnt"]
         factors[code] = factor = Factor(
             expression, saved["columns"], saved["levels"], saved["width"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from robustreg._solvers.censored import censored_level
 from robustreg._solvers.design import Columns
+from robustreg._solvers.folds import split_rows
 from robustreg._solvers.rules import Censored, Fixed, Refitting, Rule
 from robustreg._solvers.solve import solve, solve_batch
 from robustreg._solvers.sums import weigh
@@ -45,17 +46,13 @@ class CrossValidated(Refitting):
             errors.append(np.sum(held_out * (change / spread) * ((change - 2 * resid) / unit)))
         # Taus that clip nothing tie but for rounding; the largest of them is taken.
         slack = 1e-9 * (np.abs(errors).max() + spread / unit)
-        return Fixed(float(grid[np.argmax(errors <= np.min(errors) + slack)]))
+        return Fixed(float(grid[np.argmax(errors <= np.min(errors) + slack)]), grid)
 
 
 @np.errstate(all="ignore")
 def assign_folds(
     design: Columns, y: Floats, counts: Floats | None, n_folds: int, rng: np.random.Generator
 ) -> Floats:
-    """Random folds that do not depend on the order of the rows. `counts` are frequency weights."""
-    resid = solve(design, y, Censored()).resid
-    order = np.abs(resid).argsort(kind="stable")
-    copies = order if counts is None else order.repeat(counts[order].astype(np.intp))
-    folds = rng.permutation(len(copies)) % n_folds
-    held = np.bincount(folds * len(y) + copies, minlength=n_folds * len(y)).reshape(n_folds, -1)
+    """The `shares` of random folds. `counts` are frequency weights."""
+    held = split_rows(np.abs(solve(design, y, Censored()).resid), counts, n_folds, rng)
     return (held / held.sum(axis=0)).T

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustreg._solvers.design import Columns, Constant
-from robustreg._solvers.rules import Censored, Mad, Refitting, Rule
+from robustreg._solvers.rules import Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.search import Solution
 from robustreg._solvers.solve import solve, solve_batch
 from robustreg._typing import Batched, Bools, Floats
@@ -24,6 +24,7 @@ class HuberFit(NamedTuple):
     params: Floats
     resid: Floats
     tau: float
+    tau_grid: Floats | None
     tau_intercept: float | None
     correction: float | None
     converged: bool
@@ -34,6 +35,8 @@ class HuberFit(NamedTuple):
 
 @np.errstate(all="ignore")
 def fit_huber(design: Columns, y: Floats, rule: Rule | Refitting, second_step: bool) -> HuberFit:
+    if isinstance(rule, Refitting):
+        rule = rule.choose(design, y)
     first, mad_was_zero = first_step(design, y, rule)
     params, last, tau_intercept, correction = first.params, first, None, None
     if second_step and design.constant is not None:
@@ -46,6 +49,7 @@ def fit_huber(design: Columns, y: Floats, rule: Rule | Refitting, second_step: b
         design.user_params(params),
         first.resid,
         first.tau,
+        rule.grid if isinstance(rule, Fixed) else None,
         tau_intercept,
         correction,
         bool(first.converged and last.converged),
@@ -56,10 +60,8 @@ def fit_huber(design: Columns, y: Floats, rule: Rule | Refitting, second_step: b
 
 
 def first_step(
-    design: Columns, y: Floats, rule: Rule | Refitting, start: Floats | None = None
+    design: Columns, y: Floats, rule: Rule, start: Floats | None = None
 ) -> tuple[Solution, bool]:
-    if isinstance(rule, Refitting):
-        rule = rule.choose(design, y)
     first = solve(design, y, rule, start)
     if isinstance(rule, Mad) and first.exact and first.resid.any():
         return solve(design, y, Censored(design.n_slopes), start), True
@@ -100,5 +102,7 @@ def _refit_one_by_one(batch: Columns, y: Floats, rule: Refitting) -> tuple[Float
     for problem in range(len(batch.total)):
         design, rows = batch.select(problem).without_empty_rows()
         start = np.zeros(design.matrix.shape[1])
-        fits.append(first_step(design, y[rows], rule.on_rows(rows), start)[0])
+        fits.append(
+            first_step(design, y[rows], rule.on_rows(rows).choose(design, y[rows]), start)[0]
+        )
     return np.column_stack([fit.params for fit in fits]), np.array([fit.converged for fit in fits])

@@ -47,7 +47,10 @@ class Refitting:
 
 @dataclass
 class Fixed(Rule):
+    """`grid` holds the taus that this one was chosen from, if it was."""
+
     tau: float
+    grid: Floats | None = None
 
     def calibrate(self, resid: Floats, weights: Floats | None) -> float:
         return self.tau

@@ -10,8 +10,8 @@ from robustreg._typing import Batched, Floats, Ints
 BLOCK_CELLS = 2**17
 
 
-def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    size = max(BLOCK_CELLS // n_columns, 1024)
+def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
+    size = max(BLOCK_CELLS // n_columns, least)
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 

@@ -1,6 +1,5 @@
 """The bootstrap. A scheme only draws how often each row counts; the model refits a batch at once."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -8,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._data.weights import combine
+from robustreg._progress import progress
 from robustreg._solvers.design import Columns
 from robustreg._solvers.sums import weigh
 from robustreg._typing import Bools, Floats, Ints
@@ -20,14 +20,13 @@ Refit = Callable[[Columns], tuple[Floats, Bools]]
 
 BATCH_CELLS = 2**17
 LARGEST_BATCH_CELLS = 2**22
-SECONDS_BEFORE_PROGRESS = 2.0
 
 
 @dataclass(frozen=True)
 class Resampling:
     scheme: Scheme
     n_boot: int
-    rng: np.random.Generator
+    seed: int
     n_jobs: int
     groups: Ints | None = None
     block_length: int = 1
@@ -72,7 +71,6 @@ class Replicates(NamedTuple):
 
 def bootstrap(influence: Influence, refit: Refit, plan: Resampling) -> Replicates:
     from joblib import Parallel, delayed
-    from tqdm import tqdm
 
     design, counts = influence.design, influence.counts
     n_rows, n_columns = design.matrix.shape
@@ -98,17 +96,10 @@ def bootstrap(influence: Influence, refit: Refit, plan: Resampling) -> Replicate
     cells = max(n_rows, n_columns**2)
     size = max(BATCH_CELLS // cells, min(32, LARGEST_BATCH_CELLS // cells), 1)
     sizes = [min(size, plan.n_boot - start) for start in range(0, plan.n_boot, size)]
-    streams = np.random.default_rng(plan.rng.integers(2**63, size=2)).spawn(len(sizes))
+    streams = np.random.default_rng(plan.seed).spawn(len(sizes))
     workers = Parallel(plan.n_jobs, require="sharedmem", return_as="generator")
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     parts = []
-    with tqdm(
-        desc="bootstrap",
-        total=plan.n_boot,
-        delay=SECONDS_BEFORE_PROGRESS,
-        leave=False,
-        disable=not watched,
-    ) as bar:
+    with progress("bootstrap", plan.n_boot) as bar:
         for part in workers(delayed(run)(*job) for job in zip(streams, sizes, strict=True)):
             parts.append(part)
             bar.update(len(part.changes) + part.n_failed)

@@ -1,16 +1,17 @@
 """One influence row for each observation, kept in factors so that no n x p array is formed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from robustreg._solvers.descent import EDGE, rows_along, split_directions
+from robustreg._solvers.descent import EDGE
 from robustreg._solvers.design import Columns
 from robustreg._solvers.sums import blocks, gram, weigh
 from robustreg._typing import Bools, Floats
 
 LONE_LEVERAGE = 1 - 1e-9
+THIN_LEVERAGE = 0.95
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Influence:
     mix : what a second step makes of a change in the first step's coefficients.
     extra, extra_effect : each row's score in a second step, and the coefficients' response to it.
     allowance : the bias that clipping a long tail may have caused.
-    flat : whether the rows inside left some coefficient undetermined.
+    thin : whether clipping left some coefficient with one row inside, or none.
     """
 
     design: Columns
@@ -40,7 +41,7 @@ class Influence:
     allowance: Floats
     extra: Floats | None = None
     extra_effect: Floats = field(default_factory=lambda: np.zeros(0))
-    flat: bool = False
+    thin: bool = False
 
     @cached_property
     def bread(self) -> Floats:
@@ -125,23 +126,54 @@ def huber_influence(
     curvature = np.ones(len(resid))
     curvature[clipped] = 0
     hessian = design.gram - gram(rows, weights)
-    flat = not design.is_regular(hessian)
-    if flat:
-        # Where no row inside speaks for a coefficient, its clipped rows do, by psi's secant slope.
-        whiten = np.linalg.inv(np.linalg.cholesky(design.gram)).T
-        matrix = design.matrix @ whiten
-        unseen = split_directions(matrix, weigh(curvature, design.weights))[1]
-        lent = clipped[rows_along(matrix[clipped], unseen)]
-        curvature[lent] = np.maximum(tau / np.abs(resid[lent]), 1e-7)
-        hessian = gram(design.matrix, weigh(curvature, design.weights))
     size = len(hessian)
     influence = Influence(
-        design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size), flat=flat
+        design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size)
     )
+    if len(clipped):
+        influence = _mend_thin_levels(influence, resid)
     if allow_for_skew:
         skew = weigh(_skew_scores(psi, tau / unit), design.weights)
         influence.allowance = influence.bread @ design.moment(skew)
     return influence
+
+
+def _mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
+    """Where clipping leaves a coefficient one row inside or none, give it least squares' error.
+
+    The rows inside then say nothing of how widely that level's rows lie. Its rows get the
+    curvature that makes their clipped residuals count for as much as their whole ones.
+    """
+    design, sampling = influence.design, influence.sampling
+    inside = influence.curvature
+    if design.is_regular(influence.hessian):
+        rows = np.flatnonzero(influence.leverage > THIN_LEVERAGE)
+        own = None if sampling is None else sampling[rows]
+        unclipped = weigh(quadratic_form(design.matrix[rows], design.gram), own)
+        if not (1 - unclipped > 4 * (1 - influence.leverage[rows]) + 1e-8).any():
+            return influence
+    floor = 1e-9 * design.gram
+    leverage = weigh(quadratic_form(design.matrix, influence.hessian + floor) * inside, sampling)
+    unclipped = weigh(quadratic_form(design.matrix, design.gram), sampling)
+    inside = inside * ~((leverage > THIN_LEVERAGE) & (1 - unclipped > 4 * (1 - leverage) + 1e-8))
+    others = gram(design.matrix, weigh(inside, design.weights)) + floor
+    whitened = design.matrix @ np.linalg.inv(np.linalg.cholesky(others)).T
+    reach = np.vecdot(whitened, whitened)
+    thin = np.flatnonzero(weigh(reach, sampling) > 9)
+    # Rows of one level point the same way, so squared cosines gather each row's fellows.
+    directions = whitened[thin] / np.sqrt(reach[thin, None])
+    weights = None if design.weights is None else design.weights[thin]
+    clipped, whole = (
+        np.vecdot(directions @ gram(directions, weigh(values[thin] ** 2, weights)), directions)
+        for values in (
+            influence.psi,
+            resid.clip(-1e6 * influence.unit, 1e6 * influence.unit) / influence.unit,
+        )
+    )
+    curvature = influence.curvature.copy()
+    curvature[thin] = np.sqrt((np.abs(clipped) + 1e-12) / (np.abs(whole) + 1e-12)).clip(1e-7, 1)
+    hessian = gram(design.matrix, weigh(curvature, design.weights))
+    return replace(influence, curvature=curvature, hessian=hessian, thin=True)
 
 
 def add_second_step(influence: Influence, resid: Floats, tau: float) -> None:

@@ -1,7 +1,7 @@
 """What `cov_type` and `cov_kwds` ask for: checked at once, computed when first needed."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any, Literal, NamedTuple
@@ -48,6 +48,7 @@ class Request(NamedTuple):
     groups: tuple[Ints, ...] = ()
     kernel: Callable[[int], Floats] | None = None
     resampling: Resampling | None = None
+    n_confined: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def read_request(
 
 
 def answer(request: Request, influence: Influence, refit: Refit) -> Answer:
-    remarks = {"lone": int(influence.lone.sum()), "flat": int(influence.flat)}
+    remarks = {"lone": int(influence.lone.sum()), "thin": int(influence.thin)}
+    remarks["confined"] = request.n_confined
     changes, settings = None, request.settings
     if request.resampling is not None:
         changes, remarks["lost"], remarks["failed"] = bootstrap(
@@ -122,7 +124,13 @@ def _cluster(
         "use_correction": check_flag("use_correction", use_correction),
         "df_correction": check_flag("df_correction", df_correction),
     }
-    return Request("cluster", settings, min(sizes) - 1 if df_correction else None, codes)
+    return Request(
+        "cluster",
+        settings,
+        min(sizes) - 1 if df_correction else None,
+        codes,
+        n_confined=_count_confined(data, codes),
+    )
 
 
 def _hac(
@@ -174,9 +182,29 @@ def _bootstrap(
         )
         settings["block_length"] = check_count("block_length", length, 1, nobs // 2)
     plan = Resampling(
-        scheme, n_boot, generator(rng), n_jobs, codes, settings.get("block_length", 1)
+        scheme,
+        n_boot,
+        int(generator(rng).integers(2**63)),
+        n_jobs,
+        codes,
+        settings.get("block_length", 1),
     )
-    return Request("bootstrap", settings, df, resampling=plan)
+    confined = 0 if codes is None else _count_confined(data, [codes])
+    return Request("bootstrap", settings, df, resampling=plan, n_confined=confined)
+
+
+def _count_confined(data: Observations, ways: Sequence[Ints]) -> int:
+    """How many columns are zero outside a single cluster."""
+    some = slice(None, None, len(data.endog) // 200 + 1)
+
+    def is_confined(j: int, codes: Ints, rows: slice) -> bool:
+        seen = codes[rows][data.exog[rows, j] != 0]
+        return not len(seen) or seen.min() == seen.max()
+
+    return sum(
+        any(is_confined(j, codes, some) and is_confined(j, codes, slice(None)) for codes in ways)
+        for j in range(data.exog.shape[1])
+    )
 
 
 def _count_in_order(data: Observations, purpose: str) -> int:

@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from robustreg._arguments import check_choice, check_flag, listed, warn
+import pandas as pd
+
+from robustreg._arguments import Seed, check_choice, check_flag, listed, warn
 from robustreg._data.observations import Missing
+from robustreg._progress import progress
 from robustreg._solvers.huber import fit_huber
+from robustreg._solvers.sparse.fit import LossName
+from robustreg._solvers.sparse.penalties import PenaltyName
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
 from robustreg.inference.intervals import Interval
 from robustreg.inference.request import CovType, read_request
 from robustreg.norms import NORMS, AdaptiveHuber, HuberNorm, MADHuber
+from robustreg.regression import regularized
 from robustreg.regression.adaptive_huber_results import (
     EXACT_FIT,
     MAD_WAS_ZERO,
@@ -17,7 +23,15 @@ from robustreg.regression.adaptive_huber_results import (
     AdaptiveHuberResults,
     Method,
 )
+from robustreg.regression.linear_results import LinearResultsWrapper
 from robustreg.regression.model import RobustModel
+from robustreg.regression.regularized import SparseMethod
+from robustreg.regression.regularized_results import (
+    STOPPED_SHORT,
+    Choices,
+    RegularizationPath,
+    RegularizedResults,
+)
 from robustreg.regression.results import RobustResultsWrapper
 
 _DEFAULT_NORMS = {"adaptive": AdaptiveHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
@@ -131,3 +145,142 @@ class AdaptiveHuberRLM(RobustModel):
             warn(EXACT_FIT, DegenerateFitWarning)
         results = AdaptiveHuberResults(self, fit, method, norm, request, interval, use_t)
         return RobustResultsWrapper(results)
+
+    def fit_regularized(
+        self,
+        method: SparseMethod = "adaptive",
+        alpha: float | None = None,
+        penalty: PenaltyName = "l1",
+        L1_wt: float = 1.0,
+        standardize: bool = True,
+        cv: int = 5,
+        rng: Seed = 0,
+        *,
+        penalty_weights: Any = None,
+        gamma: float | None = None,
+        loss: LossName = "huber",
+    ) -> RegularizedResults:
+        """A sparse fit, for designs that may have many more columns than rows.
+
+        It minimises the mean Huber loss plus ``alpha * (L1_wt * |b| + (1 - L1_wt) * b**2 / 2)``,
+        summed over the coefficients b. The first constant column is a free intercept.
+
+        Parameters
+        ----------
+        method : {"adaptive", "one-step", "two-step", "lepski"}
+            The first two take tau from refitted cross-validation, and "two-step" from 1.345 times
+            the MAD of held-out residuals. "adaptive" and "two-step" then re-estimate the
+            intercept. "lepski" sets tau and alpha together, with no folds. The model's ``M``
+            replaces the rule for tau, as in `fit`.
+        alpha : float, optional
+            The penalty's strength, in the response's units. By default it is cross-validated on
+            the held-out Huber loss.
+        penalty : {"l1", "scad", "mcp"}
+            The last two leave large coefficients unshrunk, and select far fewer false ones.
+        L1_wt : float
+            From 0 (ridge) to 1.
+        standardize : bool
+            Whether the penalty acts on columns scaled to unit variance. Then the ridge term is
+            also divided by the response's MAD, so no unit matters. `params` are in your units.
+        cv : int
+            The number of folds.
+        rng : int, Generator or None
+            Draws the folds.
+        penalty_weights : array_like or dict, optional
+            Multiplies alpha for each column, or for the named columns or terms. Zero keeps a
+            control in the model.
+        gamma : float, optional
+            The concavity of SCAD (3.7) or the MCP (3).
+        loss : {"huber", "tukey", "cauchy"}
+            The last two start from the Huber fit and keep its alpha. Their thresholds are 3.48 and
+            1.77 times tau, which keeps the efficiency of the classical Huber fit.
+
+        Returns
+        -------
+        RegularizedResults
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import robustreg as rr
+        >>> rng = np.random.default_rng(0)
+        >>> exog = np.column_stack([np.ones(100), rng.normal(size=(100, 300))])
+        >>> endog = 4 * exog[:, 1] - 4 * exog[:, 2] + rng.standard_t(2, 100)
+        >>> fit = rr.AdaptiveHuberRLM(endog, exog).fit_regularized("two-step", penalty="mcp")
+        >>> fit.selected[:2]
+        ['x1', 'x2']
+        """
+        check_choice("loss", loss, LossName)
+        norm = regularized.sparse_norm(method, self.M)
+        options = penalty, gamma, L1_wt, penalty_weights, standardize, cv
+        settings = regularized.read_settings(self, norm, *options, cross_validates=alpha is None)
+        alpha = regularized.read_alpha(self, alpha, settings)
+        with progress("sparse fit", unit=" alphas") as bar:
+            estimator = regularized.estimator(self, settings, rng, bar.update)
+            fit = estimator.fit(alpha, loss, second_step=method in ("adaptive", "two-step"))
+        if not fit.converged:
+            warn(STOPPED_SHORT, ConvergenceWarning)
+        if fit.mad_was_zero:
+            warn(MAD_WAS_ZERO, DegenerateFitWarning)
+        name, share = type(norm).__name__, settings.l1_share
+        choices = Choices(
+            method, name, penalty, share, loss, settings.weights.copy(), settings.n_folds
+        )
+        return LinearResultsWrapper(RegularizedResults(self, fit, choices))
+
+    def regularization_path(
+        self,
+        n_alphas: int | None = None,
+        alpha_min_ratio: float | None = None,
+        *,
+        alphas: Any = None,
+        method: SparseMethod = "adaptive",
+        penalty: PenaltyName = "l1",
+        L1_wt: float = 1.0,
+        standardize: bool = True,
+        cv: int = 5,
+        rng: Seed = 0,
+        penalty_weights: Any = None,
+        gamma: float | None = None,
+    ) -> RegularizationPath:
+        """The penalised Huber fit along a grid of alphas, at one tau.
+
+        Tau comes from ``M`` or `method`. The arguments not listed are those of `fit_regularized`.
+
+        Parameters
+        ----------
+        n_alphas : int
+            The size of the grid, 100 by default. It starts at the least alpha that selects nothing.
+        alpha_min_ratio : float
+            The last alpha over the first, 0.05 by default.
+        alphas : array_like, optional
+            A grid of your own.
+
+        Returns
+        -------
+        RegularizationPath
+
+        Examples
+        --------
+        >>> import robustreg as rr
+        >>> import robustreg.formula.api as smf
+        >>> boston, norm = rr.datasets.load_boston(), rr.norms.FixedHuber(5)
+        >>> path = smf.adaptive_huber("value ~ rooms + dist", boston, M=norm).regularization_path(10)
+        >>> path.params.shape
+        (10, 3)
+        """
+        grid = regularized.read_grid(alphas, n_alphas, alpha_min_ratio)
+        norm = regularized.sparse_norm(method, self.M)
+        options = penalty, gamma, L1_wt, penalty_weights, standardize, cv
+        settings = regularized.read_settings(self, norm, *options, cross_validates=False)
+        with progress("sparse path", unit=" alphas") as bar:
+            path = regularized.estimator(self, settings, rng, bar.update).path(grid, alphas is None)
+        if not path.converged:
+            warn(STOPPED_SHORT, ConvergenceWarning)
+        params = path.params
+        if self.data.is_labelled:
+            params = pd.DataFrame(params, pd.Index(path.alphas, name="alpha"), self.exog_names)
+        names = self.exog_names
+        return RegularizationPath(
+            path.alphas, params, path.tau, names, path.intercept, path.converged
+        )

@@ -16,7 +16,7 @@ from robustreg._typing import Bools, Floats
 from robustreg.inference.influence import Influence, add_second_step, huber_influence
 from robustreg.inference.intervals import Interval
 from robustreg.inference.request import Request
-from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, HuberNorm, MADHuber
+from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, HuberNorm
 from robustreg.regression.model import RobustModel
 from robustreg.regression.results import RobustResults
 from robustreg.regression.summary import Description, number
@@ -48,6 +48,12 @@ class SpreadTest(NamedTuple):
     pvalue: float
 
 
+def second_step_entries(tau: float | None, correction: float | None) -> list[tuple[str, str]]:
+    if tau is None or correction is None:
+        return []
+    return [("tau (intercept):", number(tau)), ("Intercept correction:", number(correction))]
+
+
 class AdaptiveHuberResults(RobustResults):
     """The results of :class:`~robustreg.AdaptiveHuberRLM`.
 
@@ -60,6 +66,8 @@ class AdaptiveHuberResults(RobustResults):
         The norm in force, with its `tau`.
     tau : float
         The threshold for the slopes. It is 0 for an exact fit.
+    tau_grid : ndarray or None
+        The values that Lepski's method or cross-validation chose `tau` from.
     tau_intercept, intercept_correction : float or None
         The second step's threshold, and the constant that it added to the fit. None without one.
     clipped, n_clipped
@@ -75,7 +83,13 @@ class AdaptiveHuberResults(RobustResults):
     converged : bool
     """
 
-    _statistics = (*RobustResults._statistics, "n_clipped", "rsquared", "spread_test", "_wild_rows")
+    _statistics = (
+        *RobustResults._statistics,
+        "n_clipped",
+        "rsquared",
+        "_spread_test",
+        "_wild_rows",
+    )
     _row_values = (*RobustResults._row_values, "clipped", "weights", "outlier_shifts", "_rule")
 
     def __init__(
@@ -89,7 +103,7 @@ class AdaptiveHuberResults(RobustResults):
         use_t: bool,
     ) -> None:
         self._fit, self.method, self._given_norm = fit, method, norm
-        self.tau, self.tau_intercept = fit.tau, fit.tau_intercept
+        self.tau, self.tau_grid, self.tau_intercept = fit.tau, fit.tau_grid, fit.tau_intercept
         self.intercept_correction, self.converged = fit.correction, fit.converged
         super().__init__(model, fit.params, request, interval, use_t)
 
@@ -98,7 +112,7 @@ class AdaptiveHuberResults(RobustResults):
         return (AdaptiveHuber() if self._fit.mad_was_zero else self._given_norm)._with_tau(self.tau)
 
     @cached_property
-    def resid(self) -> Floats:  # type: ignore[override]
+    def resid(self) -> Floats:
         return self._fit.resid - (self.intercept_correction or 0.0)
 
     @cached_property
@@ -139,12 +153,16 @@ class AdaptiveHuberResults(RobustResults):
     def rsquared_adj(self) -> float:
         return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / self.df_resid
 
+    @property
+    def spread_test(self) -> SpreadTest:
+        return SpreadTest(*self._spread_test)
+
     @cached_property
     @np.errstate(all="ignore")
-    def spread_test(self) -> SpreadTest:
+    def _spread_test(self) -> tuple[float, float]:
         design, weights = self.model._design, self.model._design.weights
         if self._fit.exact or design.constant is None or not design.n_slopes:
-            return SpreadTest(np.nan, np.nan)
+            return np.nan, np.nan
         spread = np.minimum(np.abs(self.resid - median(self.resid, weights)), 2 * self.tau)
         spread /= spread.max()
         spread -= np.average(spread, weights=weights)
@@ -153,7 +171,7 @@ class AdaptiveHuberResults(RobustResults):
         left = max(weigh(spread, weights) @ spread - explained, np.float64(0))
         statistic = explained / self.df_model / (left / self.df_resid)
         pvalue = special.fdtrc(self.df_model, self.df_resid, statistic)
-        return SpreadTest(float(statistic), float(pvalue))
+        return float(statistic), float(pvalue)
 
     @cached_property
     def _wild_rows(self) -> tuple[int, float]:
@@ -175,11 +193,11 @@ class AdaptiveHuberResults(RobustResults):
         return int(copies.sum() - spare), float(shares[last] - spare * each)
 
     @cached_property
-    def _influence(self) -> Influence | None:  # type: ignore[override]
+    def _influence(self) -> Influence | None:
         if self._fit.exact:
             return None
         design, counts = self.model._design, self.model.freq_weights
-        allow_for_skew = not isinstance(self.norm, MADHuber)
+        allow_for_skew = not self.norm._is_classical
         influence = huber_influence(design, counts, self._fit.resid, self.tau, allow_for_skew)
         if self.tau_intercept is not None:
             add_second_step(influence, self.resid, self.tau_intercept)
@@ -212,11 +230,9 @@ class AdaptiveHuberResults(RobustResults):
             ("Robust R-squared:", f"{self.rsquared:.3f}"),
             ("tau (slopes):", number(self.tau)),
         ]
-        if self.tau_intercept is not None and self.intercept_correction is not None:
-            findings.append(("tau (intercept):", number(self.tau_intercept)))
-            findings.append(("Intercept correction:", number(self.intercept_correction)))
+        findings += second_step_entries(self.tau_intercept, self.intercept_correction)
         findings.append(("Rows clipped:", str(self.n_clipped)))
-        tests_spread = isinstance(self.norm, MADHuber) and not np.isnan(self.spread_test.pvalue)
+        tests_spread = self.norm._is_classical and not np.isnan(self.spread_test.pvalue)
         if tests_spread:
             findings.append(("Prob (equal spread):", f"{self.spread_test.pvalue:.3g}"))
 

@@ -40,7 +40,7 @@ class RobustInfluence:
             raise ValueError("The fit is exact, so there is no residual spread to measure rows by")
         self.results, self._influence = results, results._influence
         self._design = self._influence.design
-        self.nobs, self.k_vars = results.nobs, len(results.params)
+        self.nobs, self.k_vars, self.resid = results.nobs, len(results.params), results.resid
 
     @cached_property
     def hat_matrix_diag(self) -> Floats:

@@ -167,6 +167,14 @@ def test_of_slopes(results: "RobustResults") -> tuple[float, float]:
 
 def _constraints(results: "RobustResults", r_matrix: Any) -> tuple[Floats, Floats]:
     names = [str(name) for name in results.model.exog_names]
+    if isinstance(r_matrix, pd.Series | pd.DataFrame):
+        labelled = r_matrix.to_frame().T if r_matrix.ndim == 1 else r_matrix
+        if list(labelled) != list(range(len(names))):
+            if unknown := [name for name in labelled if str(name) not in names]:
+                raise ValueError(
+                    f"r_matrix has {listed(unknown)}; the coefficients are {listed(names)}"
+                )
+            r_matrix = labelled.rename(columns=str).reindex(columns=names, fill_value=0).to_numpy()
     if isinstance(r_matrix, tuple) and len(r_matrix) == 2 and np.ndim(r_matrix[1]) == 0:
         r_matrix = r_matrix[0], np.full(len(np.atleast_2d(r_matrix[0])), r_matrix[1])
     try:

@@ -137,15 +137,26 @@ class RobustModel(LikelihoodModel):
         """The linear prediction ``exog @ params``, for the model's own rows by default."""
         return (self.exog if exog is None else as_floats(exog, "exog")) @ np.asarray(params)
 
-    @cached_property
+    @property
+    def _exog(self) -> Floats:
+        self._observations.require_unchanged()
+        return self.exog
+
+    @property
     def _design(self) -> Columns:
+        self._observations.require_unchanged()
+        return self._working_design
+
+    @cached_property
+    def _working_design(self) -> Columns:
         n_columns = self.exog.shape[1]
         if self.nobs <= n_columns:
             dropped = self._observations.n_missing
             after = f", after {dropped} rows with missing values were dropped" if dropped else ""
             raise DataError(
                 f"{self.nobs:.0f} observations are too few for {n_columns} coefficients{after}. "
-                "The fit needs more observations than coefficients; use fewer terms."
+                "The fit needs more observations than coefficients; use fewer terms, or "
+                "AdaptiveHuberRLM's fit_regularized for a sparse fit."
             )
         try:
             return working_design(self.exog, self._observations.weights.combined())
@@ -184,14 +195,20 @@ class RobustModel(LikelihoodModel):
         rows = Rows(0, None if old.rows.given_index is None else pd.RangeIndex(0))
         nothing: Any = None
         model = copy.copy(self)
-        for name in ("data", "weights", "_design"):
+        for name in ("data", "weights", "_working_design"):
             model.__dict__.pop(name, None)
-        bare = replace(old, endog=nothing, exog=nothing, rows=rows, weights=NO_WEIGHTS)
+        bare = replace(
+            old, endog=nothing, exog=nothing, rows=rows, weights=NO_WEIGHTS, witness=None
+        )
         RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("data", "_design")}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("data", "_working_design")
+        }
 
 
 def _columns_by_name(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
-import pandas as pd
 from statsmodels.base import wrapper
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
@@ -18,13 +17,14 @@ from robustreg.inference.intervals import Interval, Intervals, Uncertainty
 from robustreg.inference.request import Answer, CovType, Request, answer, read_request
 from robustreg.regression import hypotheses
 from robustreg.regression.diagnostics import RobustInfluence
+from robustreg.regression.linear_results import LinearResults, LinearResultsWrapper
 from robustreg.regression.model import RobustModel
 from robustreg.regression.prediction import PredictionResults, ResidualQuantiles
 from robustreg.regression.summary import Description, summarise, summarise2
 from robustreg.regression.tables import Summary, Summary2
 
 
-class RobustResults(LikelihoodModelResults):
+class RobustResults(LinearResults, LikelihoodModelResults):
     """The base of the results here. Covariances and diagnostics are computed on first use.
 
     Attributes
@@ -47,26 +47,27 @@ class RobustResults(LikelihoodModelResults):
         The bootstrap's coefficients, a row for each replicate.
     """
 
-    # Small values that need the data, and so are worked out before it is removed or saved.
     _statistics: ClassVar[tuple[str, ...]] = (
-        *("nobs", "k_constant", "scale", "_constant", "_notable_quantiles"),
+        *LinearResults._statistics,
+        "k_constant",
+        "scale",
+        "_constant",
+        "_notable_quantiles",
     )
-    # Values with an entry for each row.
-    _row_values: ClassVar[tuple[str, ...]] = ("resid", "fittedvalues", "_influence")
+    _row_values: ClassVar[tuple[str, ...]] = (*LinearResults._row_values, "_influence")
 
     def __init__(
         self, model: RobustModel, params: Floats, request: Request, interval: Interval, use_t: bool
     ) -> None:
         self.model, self.params = model, params
         self._request, self.interval, self._use_t = request, interval, use_t
-        if request.resampling is not None:
-            # Now, so that the draws follow the state of the user's generator at this call.
-            _ = self._answer
 
     # What a model's results supply.
 
-    resid: Floats
-    _influence: Influence | None
+    @cached_property
+    def _influence(self) -> Influence | None:
+        """None for an exact fit."""
+        raise NotImplementedError
 
     def _refit(self, batch: Columns) -> tuple[Floats, Bools]:
         raise NotImplementedError
@@ -75,10 +76,6 @@ class RobustResults(LikelihoodModelResults):
         raise NotImplementedError
 
     # Sizes and settings.
-
-    @cached_property
-    def nobs(self) -> float:
-        return self.model.nobs
 
     @cached_property
     def k_constant(self) -> int:
@@ -97,10 +94,6 @@ class RobustResults(LikelihoodModelResults):
         return self._request.df or self.df_resid
 
     @property
-    def n_dropped(self) -> int:
-        return self.model._observations.n_missing
-
-    @property
     def cov_type(self) -> CovType:
         return self._request.cov_type
 
@@ -111,10 +104,6 @@ class RobustResults(LikelihoodModelResults):
     @property
     def llf(self) -> NoReturn:
         raise AttributeError("A robust fit has no likelihood, and so no llf, aic or bic")
-
-    @cached_property
-    def fittedvalues(self) -> Floats:
-        return self.model.exog @ self.params
 
     @cached_property
     def scale(self) -> float:
@@ -164,6 +153,8 @@ class RobustResults(LikelihoodModelResults):
         other: Any = None,
     ) -> Floats:
         """The covariance of the coefficients, with statsmodels' arguments."""
+        if column is not None and np.asarray(column).dtype.kind == "U":
+            column = np.vectorize(self.model.exog_names.index)(column)
         if scale is not None and cov_p is None:
             cov_p = self.normalized_cov_params * scale
         return super().cov_params(r_matrix, column, None, cov_p, other)
@@ -273,19 +264,6 @@ class RobustResults(LikelihoodModelResults):
 
     # Prediction and diagnostics.
 
-    def predict(self, exog: Any = None, transform: bool = True) -> Any:
-        """The predicted mean for new data. A row with a missing value gets NaN.
-
-        Parameters
-        ----------
-        exog : DataFrame, dict or array_like, optional
-            The formula's variables, or the design's columns. By default, the rows of the fit.
-        transform : bool
-            False says that `exog` is already a design, although the model has a formula.
-        """
-        matrix, index = self._design_for(exog, transform)
-        return matrix @ self.params if index is None else pd.Series(matrix @ self.params, index)
-
     def get_prediction(
         self, exog: Any = None, transform: bool = True, row_labels: Any = None
     ) -> PredictionResults:
@@ -300,12 +278,6 @@ class RobustResults(LikelihoodModelResults):
         """Leverage, studentised residuals and each row's influence on the coefficients."""
         self._require_data("get_influence")
         return RobustInfluence(self)
-
-    def _design_for(self, exog: Any, transform: bool) -> tuple[Floats, pd.Index | None]:
-        if exog is not None:
-            return self.model._new_design(exog, check_flag("transform", transform))
-        self._require_data("A prediction without exog")
-        return self.model.exog, self.model.data.row_labels
 
     def _residual_quantiles(self) -> ResidualQuantiles:
         inflation = np.sqrt(self.nobs / self.df_resid)
@@ -338,53 +310,14 @@ class RobustResults(LikelihoodModelResults):
         """The same table in statsmodels' other layout, whose ``tables`` are DataFrames."""
         return summarise2(self, yname, xname, title, alpha, float_format)
 
-    # Saving.
-
-    def remove_data(self) -> None:
-        """Forget every row. The table, tests and predictions for new data still work."""
-        if self.model.endog is not None:
-            for name in (*self._statistics, "_answer"):
-                getattr(self, name)
-            self.model = self.model._without_data()
-            self._request = self._request._replace(groups=(), kernel=None, resampling=None)
-            self._forget_rows()
-
     def _forget_rows(self) -> None:
-        self.__dict__.update(dict.fromkeys(self._row_values))
-
-    def _require_data(self, purpose: str) -> None:
-        if self.model.endog is None:
-            raise ValueError(f"{purpose} needs the data, which remove_data() has removed")
-
-    def _copy(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(self))
-        return other
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from robustreg import _storage
-
-        return _storage.restore_results, (_storage.state_of(self),)
+        _ = self._answer
+        super()._forget_rows()
+        self._request = self._request._replace(groups=(), kernel=None, resampling=None)
 
 
-class RobustResultsWrapper(wrapper.ResultsWrapper):
-    """Labels a result's arrays as the model's data were labelled."""
-
-    _wrap_attrs: ClassVar[dict[str, str]] = {
-        **dict.fromkeys(["params", "bse", "tvalues", "pvalues"], "columns"),
-        **dict.fromkeys(["resid", "fittedvalues", "weights", "outlier_shifts", "clipped"], "rows"),
-        "normalized_cov_params": "cov",
-        "replicates": "replicates",
-    }
+class RobustResultsWrapper(LinearResultsWrapper):
     _wrap_methods: ClassVar[dict[str, str]] = {"cov_params": "cov", "conf_int": "columns"}
-
-    def __init__(self, results: RobustResults) -> None:
-        self._results = results
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from robustreg import _storage
-
-        return _storage.restore, (_storage.state_of(self._results),)
 
 
 wrapper.populate_wrapper(RobustResultsWrapper, RobustResults)

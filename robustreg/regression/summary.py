@@ -8,17 +8,20 @@ import numpy as np
 from statsmodels.iolib import summary2
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
-from robustreg.inference.intervals import SkewIntervals
+from robustreg.inference.intervals import Intervals, SkewIntervals
 from robustreg.inference.request import negative_variance_note
 from robustreg.regression.tables import Summary, Summary2, Table
 
 if TYPE_CHECKING:
+    from robustreg.regression.linear_results import LinearResults
     from robustreg.regression.results import RobustResults
 
 FEW_CLUSTERS = 20
 _INTERVALS = {"skew": "skew-aware", "wald": "Wald", "percentile": "percentile"}
 
 Entries = list[tuple[str, str]]
+# A table's rows, headers and stubs.
+Cells = tuple[list[list[str]], list[str], list[str]]
 
 
 class Description(NamedTuple):
@@ -45,42 +48,53 @@ def summarise(
     alpha: float,
 ) -> Summary:
     own_title, left, right, notes = _contents(results, yname)
-    pairs = list(zip_longest(left, right, fillvalue=(" ", " ")))
-    top = Table(
-        [[value] for (_, value), _ in pairs],
-        stubs=[key for (key, _), _ in pairs],
-        title=own_title if title is None else title,
-        txt_fmt=fmt_2cols,
-    )
-    stubs = [f"  {key}" for _, (key, _) in pairs]
-    top.extend_right(Table([[value] for _, (_, value) in pairs], stubs=stubs, txt_fmt=fmt_2cols))
+    table = coefficient_table(results._intervals(), alpha, results.use_t, _names(results, xname))
+    return lay_out(own_title if title is None else title, left, right, table, notes)
 
-    figures = np.column_stack(
-        [results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
-    )
-    rows = [
-        [
-            number(coef),
-            number(se, 3),
-            f"{t:.3f}" if abs(t) < 1e5 else f"{t:.3g}",
-            f"{p:.3f}",
-            number(low, 3),
-            number(high, 3),
-        ]
-        for coef, (se, t, p, low, high) in zip(results.params, figures, strict=True)
-    ]
-    letter = "t" if results.use_t else "z"
+
+def coefficient_table(intervals: Intervals, alpha: float, use_t: bool, names: list[str]) -> Cells:
+    def row(coef: float, se: float, p: float, low: float, high: float) -> list[str]:
+        t = coef / se if se else np.nan
+        ratio = f"{t:.3f}" if abs(t) < 1e5 else f"{t:.3g}"
+        return [number(coef), number(se, 3), ratio, f"{p:.3f}", number(low, 3), number(high, 3)]
+
+    figures = [intervals.effect, intervals.se, intervals.pvalue(), intervals.conf_int(alpha)]
+    letter = "t" if use_t else "z"
     headers = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    names = _names(results, xname)
-    table = Table(rows, headers, names, txt_fmt=fmt_params)
-    if (spare := _width(top) - _width(table)) > 0:
-        widths = [table.get_colwidths("txt")[0] + spare, *[fmt_params["colwidths"]] * 6]
-        table = Table(rows, headers, names, txt_fmt={**fmt_params, "colwidths": widths})
+    return [row(*each) for each in np.column_stack(figures).tolist()], headers, names
+
+
+def lay_out(title: str, left: Entries, right: Entries, cells: Cells, notes: list[str]) -> Summary:
+    """Two columns of entries, if any, above a table that is at least as wide, and the notes."""
     summary = Summary()
-    summary.tables = [top, table]
+    table = Table(*cells, title="" if left else title, txt_fmt=fmt_params)
+    if left:
+        pairs = list(zip_longest(left, right, fillvalue=(" ", " ")))
+        values, keys = [[value] for (_, value), _ in pairs], [key for (key, _), _ in pairs]
+        top = Table(values, stubs=keys, title=title, txt_fmt=fmt_2cols)
+        values, keys = [[value] for _, (_, value) in pairs], [f"  {key}" for _, (key, _) in pairs]
+        top.extend_right(Table(values, stubs=keys, txt_fmt=fmt_2cols))
+        first, *rest = table.get_colwidths("txt")
+        widths = [first + max(_width(top) - _width(table), 0), *rest]
+        table = Table(*cells, txt_fmt={**fmt_params, "colwidths": widths})
+        summary.tables.append(top)
+    summary.tables.append(table)
     if notes:
-        summary.add_extra_txt(["Notes:", *notes])
+        summary.add_extra_txt(["Notes:", *_numbered(notes)])
     return summary
+
+
+def row_entries(results: "LinearResults") -> Entries:
+    weightless = results.model._observations.n_weightless
+    return [
+        ("No. Observations:", f"{results.nobs:.0f}"),
+        ("Rows dropped:", str(results.n_dropped)),
+        *([("Rows of zero weight:", str(weightless))] if weightless else []),
+    ]
+
+
+def _numbered(notes: list[str]) -> list[str]:
+    return [f"[{k}] {note}" for k, note in enumerate(notes, 1)]
 
 
 def summarise2(
@@ -99,7 +113,7 @@ def summarise2(
     names = _names(results, xname)
     table = summary2.summary_params(results, xname=names, alpha=alpha, use_t=results.use_t)
     summary.add_df(table, float_format=float_format)
-    summary.extra_txt = notes
+    summary.extra_txt = _numbered(notes)
     return summary
 
 
@@ -124,15 +138,13 @@ def _contents(results: "RobustResults", yname: str | None) -> Description:
         ("Intervals:", _INTERVALS[results.interval]),
     ]
     right = [
-        ("No. Observations:", f"{results.nobs:.0f}"),
-        ("Rows dropped:", str(results.n_dropped)),
-        *([("Rows of zero weight:", str(data.n_weightless))] if data.n_weightless else []),
+        *row_entries(results),
         ("Df Residuals:", f"{results.df_resid:.0f}"),
         ("Df Model:", f"{results.df_model:.0f}"),
         *own.findings,
     ]
     notes = [*own.notes, *_inference_notes(results)]
-    return Description(own.title, left, right, [f"[{k}] {note}" for k, note in enumerate(notes, 1)])
+    return Description(own.title, left, right, notes)
 
 
 def _covariance_entries(results: "RobustResults") -> Entries:
@@ -168,15 +180,20 @@ def _inference_notes(results: "RobustResults") -> list[str]:
             f"{remarks['lone']} row(s) alone decide a coefficient, as the only row of a level "
             "does, and are given the pooled variance. Consider merging rare levels."
         )
-    if remarks.get("flat"):
+    if remarks.get("thin"):
         notes.append(
-            "Every row of some level is clipped, so a range of values fits its coefficient equally "
-            "well; the table has the middle one. Consider merging rare levels."
+            "Nearly every row of some small level is clipped, so its coefficient is close to a "
+            "median and its standard error is rough. Consider merging rare levels."
+        )
+    if remarks.get("confined"):
+        notes.append(
+            f"{remarks['confined']} column(s) are zero outside one cluster. Clustered errors cannot "
+            "see that cluster's own noise, so disregard those coefficients' errors and p-values."
         )
     if remarks.get("lost"):
         notes.append(
             f"{remarks['lost']} replicate(s) had no row of some level and kept its fitted value, "
-            'which understates its error. scheme="multiplier" keeps every row.'
+            "which understates its error. For rare levels, use a sandwich covariance."
         )
     if remarks.get("failed"):
         notes.append(

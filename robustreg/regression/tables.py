@@ -64,7 +64,10 @@ class Summary(summary.Summary):
         return summary.Summary.as_html(self._noted(_html))
 
     def as_latex(self) -> str:
-        return summary.Summary.as_latex(self._noted(_latex_text))
+        # Table by table, because statsmodels can only merge those whose columns match up.
+        tables = "\n".join(table.as_latex_tabular() for table in self.tables)
+        notes = self._noted(_latex_text).extra_txt
+        return tables + ("\n\n" + notes.replace("\n", " \\newline\n") if notes else "")
 
     def _noted(self, change: Callable[[str], str]) -> "Summary":
         other = copy.copy(self)

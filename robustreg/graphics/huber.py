@@ -1,7 +1,4 @@
-"""Plots of fits and norms. They need matplotlib, which the ``plot`` extra installs.
-
-Each function draws on the axes or figure given, or on a new one, and returns the figure.
-"""
+"""Plots of Huber fits and of norms."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +16,7 @@ from robustreg._solvers.order import mad
 from robustreg._solvers.rules import Fixed
 from robustreg._solvers.sums import weigh
 from robustreg._typing import Floats
+from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, axes, figure, figure_of
 from robustreg.norms import AdaptiveHuber, HuberNorm
 from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 
@@ -26,9 +24,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["plot_censored_equation", "plot_diagnostics", "plot_norm", "plot_tau_path"]
-
-_INSIDE, _CLIPPED, _GUIDE = "tab:blue", "tab:orange", "0.35"
 _MOST_DRAWN = 20_000
 _MOST_PANELS = 24
 
@@ -72,16 +67,16 @@ def plot_diagnostics(
         ("Leverage", leverage, "Residual", resid),
         ("Position of the row", np.arange(count), "Robustness weight", fit.weights),
     ]
-    fig = _figure(fig, 9, 7)
+    fig = figure(fig, 9, 7)
     for ax, (xlabel, x, ylabel, y) in zip(fig.subplots(2, 2).flat, panels, strict=True):
         for rows, colour, name in (
-            (~fit.clipped, _INSIDE, "inside"),
-            (fit.clipped, _CLIPPED, "clipped"),
+            (~fit.clipped, INSIDE, "inside"),
+            (fit.clipped, CLIPPED, "clipped"),
         ):
             ax.plot(x[rows & drawn], y[rows & drawn], ".", color=colour, alpha=0.7, label=name)
         if y is resid:
-            ax.axhline(fit.tau, color=_GUIDE, linestyle="--", label=f"±τ = {fit.tau:.5g}")
-            ax.axhline(-fit.tau, color=_GUIDE, linestyle="--")
+            ax.axhline(fit.tau, color=GUIDE, linestyle="--", label=f"±τ = {fit.tau:.5g}")
+            ax.axhline(-fit.tau, color=GUIDE, linestyle="--")
         for row in named:
             text = str(row if labels is None else labels[row])
             style: dict[str, Any] = {
@@ -139,14 +134,14 @@ def plot_tau_path(
 
     n_columns = min(len(terms), 3)
     n_rows = -(-len(terms) // n_columns)
-    fig = _figure(fig, max(3.4 * n_columns, 5.5), 2.7 * n_rows + 0.5)
+    fig = figure(fig, max(3.4 * n_columns, 5.5), 2.7 * n_rows + 0.5)
     bounds = fit.conf_int()
     for position, term in enumerate(terms, 1):
         ax, j = fig.add_subplot(n_rows, n_columns, position), names.index(term)
-        ax.semilogx(taus, path[:, j], color=_INSIDE, label="Huber's fit at τ")
-        ax.axvline(fit.tau, color=_GUIDE, linestyle="--", label=f"chosen τ = {fit.tau:.5g}")
+        ax.semilogx(taus, path[:, j], color=INSIDE, label="Huber's fit at τ")
+        ax.axvline(fit.tau, color=GUIDE, linestyle="--", label=f"chosen τ = {fit.tau:.5g}")
         reach = np.abs(bounds[j, :, None] - fit.params[j])
-        ax.errorbar(fit.tau, fit.params[j], reach, fmt="o", color=_CLIPPED, label="estimate, 95%")
+        ax.errorbar(fit.tau, fit.params[j], reach, fmt="o", color=CLIPPED, label="estimate, 95%")
         ax.set_title(str(term), parse_math=False)
         ax.set_xlabel("← LAD        τ        OLS →")
     fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
@@ -191,13 +186,13 @@ def plot_censored_equation(
         )
     taus = np.geomspace(min(mad(resid, weights) or root, root / 10), 10 * root, 200)
     left = [weigh((resid.clip(-tau, tau) / tau) ** 2, weights).sum() for tau in taus]
-    ax = _figure(None, 5.5, 4).subplots() if ax is None else ax
-    ax.loglog(taus, left, color=_INSIDE, label="Σ min(r²/τ², 1)")
-    ax.axhline(level, color=_GUIDE, linestyle="--", label=f"level L = {level:.5g}")
-    ax.plot(root, level, "o", color=_CLIPPED, label=f"root τ = {root:.5g}")
+    ax = axes(ax)
+    ax.loglog(taus, left, color=INSIDE, label="Σ min(r²/τ², 1)")
+    ax.axhline(level, color=GUIDE, linestyle="--", label=f"level L = {level:.5g}")
+    ax.plot(root, level, "o", color=CLIPPED, label=f"root τ = {root:.5g}")
     ax.set(xlabel="τ", title="The censored equation")
     ax.legend()
-    return ax.figure  # type: ignore[return-value]
+    return figure_of(ax)
 
 
 def plot_norm(norm: Any, limit: float | None = None, fig: "Figure | None" = None) -> "Figure":
@@ -227,12 +222,12 @@ def plot_norm(norm: Any, limit: float | None = None, fig: "Figure | None" = None
         ("ψ, the loss's slope", norm.psi(resid), resid),
         ("Weight", norm.weights(resid), np.ones_like(resid)),
     ]
-    fig = _figure(fig, 10, 3.3)
+    fig = figure(fig, 10, 3.3)
     for ax, (title, values, squared) in zip(fig.subplots(1, 3), panels, strict=True):
-        ax.plot(resid, values, color=_INSIDE, label=type(norm).__name__)
-        ax.plot(resid, squared, color=_GUIDE, linestyle=":", label="least squares")
+        ax.plot(resid, values, color=INSIDE, label=type(norm).__name__)
+        ax.plot(resid, squared, color=GUIDE, linestyle=":", label="least squares")
         if tau:
-            ax.axvspan(-tau, tau, color=_INSIDE, alpha=0.08, label=f"within τ = {tau:.5g}")
+            ax.axvspan(-tau, tau, color=INSIDE, alpha=0.08, label=f"within τ = {tau:.5g}")
         ax.set(title=title, xlabel="Residual")
     fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return fig
@@ -246,13 +241,3 @@ def _unwrapped(results: Any) -> AdaptiveHuberResults:
     if fit._fit.exact:
         raise ValueError("The fit is exact, so there are no residuals to plot")
     return fit
-
-
-def _figure(fig: "Figure | None", width: float, height: float) -> "Figure":
-    if fig is not None:
-        return fig
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("robustreg's plots need matplotlib: pip install matplotlib") from error
-    return pyplot.figure(figsize=(width, height), layout="constrained")

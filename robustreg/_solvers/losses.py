@@ -1,0 +1,74 @@
+"""Losses that are ``r**2 / 2`` near zero, each with its threshold `c` in the residuals' units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._typing import Batched
+
+# The thresholds, in standard deviations, that give 95% efficiency under normal errors.
+HUBER_95, TUKEY_95, CAUCHY_95 = 1.345, 4.685061, 2.3849
+
+
+@dataclass(frozen=True)
+class Huber:
+    c: float
+
+    def psi(self, resid: Batched) -> Batched:
+        return np.minimum(np.maximum(resid, -self.c), self.c)
+
+    def psi_deriv(self, resid: Batched) -> Batched:
+        return np.abs(resid) <= self.c
+
+    def change(self, resid: Batched, shift: Batched) -> Batched:
+        """``rho(resid - shift) - rho(resid)``, exact however large a clipped residual is."""
+        old, new = self.psi(resid), self.psi(resid - shift)
+        return (new - old) * (resid - (new + old) / 2) - new * shift
+
+
+@dataclass(frozen=True)
+class Tukey:
+    """The biweight."""
+
+    c: Batched
+
+    def room(self, resid: Batched) -> Batched:
+        """``1 - (r / c)**2``, or 0 beyond the threshold. Its square is the robustness weight."""
+        room = resid / self.c
+        room *= room
+        np.subtract(1, room, out=room)
+        return np.maximum(room, 0, out=room)
+
+    def psi(self, resid: Batched) -> Batched:
+        return resid * self.room(resid) ** 2
+
+    def psi_deriv(self, resid: Batched) -> Batched:
+        room = self.room(resid)
+        return room * (5 * room - 4)
+
+    def change(self, resid: Batched, shift: Batched) -> Batched:
+        old, new = self.room(resid), self.room(resid - shift)
+        fall = np.where(old * new > 0, shift * (shift - 2 * resid), (old - new) * self.c * self.c)
+        return fall * (old * old + old * new + new * new) / 6
+
+
+@dataclass(frozen=True)
+class Cauchy:
+    c: float
+
+    def psi(self, resid: Batched) -> Batched:
+        return resid * self._weights(resid)
+
+    def psi_deriv(self, resid: Batched) -> Batched:
+        weights = self._weights(resid)
+        return weights * (2 * weights - 1)
+
+    def change(self, resid: Batched, shift: Batched) -> Batched:
+        growth = (shift - 2 * resid) * self._weights(resid) * shift / self.c / self.c
+        return self.c * (self.c * np.log1p(growth)) / 2
+
+    def _weights(self, resid: Batched) -> Batched:
+        return 1 / (1 + (resid / self.c) ** 2)
+
+
+Loss = Huber | Tukey | Cauchy

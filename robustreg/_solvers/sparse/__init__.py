@@ -1,0 +1,1 @@
+"""Penalised regression for designs with many more columns than rows."""

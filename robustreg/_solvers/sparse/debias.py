@@ -1,0 +1,58 @@
+"""Debiased estimates of single coefficients of a penalised fit."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from robustreg._solvers.losses import Huber, Loss
+from robustreg._solvers.sparse.penalties import Penalty
+from robustreg._solvers.sparse.problem import Fit, Problem, standardise
+from robustreg._solvers.sparse.tuning import lepski_multiple, scale_alpha
+from robustreg._typing import Floats
+
+EXCLUDED = 1e30
+
+
+@np.errstate(all="ignore")
+def debias(
+    matrix: Floats,
+    counts: Floats,
+    sampling: Floats,
+    resid: Floats,
+    loss: Loss,
+    n_selected: int,
+    is_control: Floats,
+    wanted: Sequence[int],
+    tick: Callable[[], object],
+) -> tuple[Floats, Floats]:
+    """For each wanted column, the shift of its coefficient and the standard error.
+
+    They are NaN for a column that is constant or that the others reproduce.
+    """
+    weights, nobs = counts * sampling, counts.sum()
+    design = standardise(matrix, weights)
+    psi = loss.psi(resid)
+    unit = np.abs(psi).max()
+    psi = psi / unit
+    spread = np.sqrt(weights @ psi**2 / nobs)
+    slope = (weights @ loss.psi_deriv(resid) - n_selected - (design.intercept is not None)) / nobs
+    levels = np.where(is_control & design.varies, 0.0, 1.0)
+    if design.intercept is not None:
+        levels[design.intercept] = 0
+    shifts, errors = np.full((2, len(wanted)), np.nan)
+    for at, j in enumerate(wanted):
+        tick()
+        if not design.varies[j] or slope <= 0:
+            continue
+        column, own_levels = design.columns[j], levels.copy()
+        own_levels[j] = EXCLUDED
+        penalty = Penalty(own_levels, 0 * own_levels)
+        fit = Fit(
+            Problem(design.columns, column, design.intercept, Huber(np.inf), penalty), weights
+        )
+        scale_alpha(fit, lepski_multiple(nobs, int(design.varies.sum())))
+        if fit.spread() > 1e-2:
+            response = slope * (weights * fit.resid) @ column * design.scales[j] / unit
+            shifts[at] = (weights * fit.resid) @ psi / response
+            errors[at] = spread * np.sqrt(counts @ (sampling * fit.resid) ** 2) / response
+    return shifts, errors

@@ -1,0 +1,168 @@
+"""One penalised fit on a working set of columns, by Newton steps within an orthant.
+
+A step solves the optimality conditions as if no row changed side, so correlation between columns
+does not slow it. A bold step holds at zero every coefficient that would cross it. Where that fails
+to lower the objective, a plain step is taken as far as the objective falls.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+from scipy.linalg.lapack import dpotrs
+
+from robustreg._solvers.losses import Loss
+from robustreg._solvers.sparse.penalties import Penalty
+from robustreg._solvers.sums import gram
+from robustreg._typing import Batched, Floats, Ints
+
+MAX_STEPS = 2000
+LEAST_DAMPING = 1e-10
+
+
+def descend(
+    columns: Floats,
+    shares: Floats,
+    resid: Floats,
+    coef: Floats,
+    loss: Loss,
+    penalty: Penalty,
+    tolerance: Floats,
+) -> tuple[Floats, Floats, bool]:
+    """The coefficients, residuals, and whether each condition holds to its `tolerance`.
+
+    `columns` has a row for each coefficient, and `shares` are the observations' weights, summing to 1.
+    """
+    is_bold, may_enter, damping = True, False, LEAST_DAMPING
+    for _ in range(MAX_STEPS):
+        score = columns.dot(shares * loss.psi(resid))
+        size = np.abs(coef)
+        sign = np.sign(np.where(size, coef, score))
+        excess = sign * score - penalty.slope(size)  # positive where a coefficient should grow
+        unmet = np.where(size, np.abs(excess), excess) > tolerance
+        if not unmet.any():
+            return coef, resid, True
+        # Columns that enter while the others are far from settled mostly have to leave again.
+        if not may_enter and np.logical_and(unmet, size).any():
+            unmet = np.False_
+        free = np.logical_or(size, unmet).nonzero()[0]
+        root = np.sqrt(shares * np.maximum(loss.psi_deriv(resid), 0))
+        system = (_Direct if len(free) <= len(resid) else _Wide)(columns, free, root)
+        bound, gap = sign[free] * (penalty.level[free] > 0), (sign * excess)[free]
+        while True:
+            diagonal = penalty.ridge + damping
+            if is_bold and isinstance(system, _Direct):
+                diagonal = diagonal - penalty.concavity(size)
+            step, length = np.zeros(len(coef)), 1.0
+            held = bound if is_bold else bound * (coef[free] == 0)
+            step[free] = _orthant_step(system, diagonal[free], gap, coef[free], held)
+            shift = step.dot(columns)
+            if not is_bold:
+                length = _line_minimum(shares, resid, shift, coef, step, loss, penalty)
+                step, shift = np.where(-coef / step == length, -coef, length * step), length * shift
+            change = shares.dot(loss.change(resid, shift))
+            if change + penalty.change(size, np.abs(coef + step)) < 0:
+                break
+            is_bold, damping = False, damping * (1 if is_bold else 100)
+            if damping > 1e12:
+                return coef, resid, False
+        coef, resid = coef + step, resid - shift
+        may_enter = is_bold = length > 0.5
+        damping = max(damping / 10, LEAST_DAMPING)
+    return coef, resid, False
+
+
+def _line_minimum(
+    shares: Floats,
+    resid: Floats,
+    shift: Floats,
+    coef: Floats,
+    step: Floats,
+    loss: Loss,
+    penalty: Penalty,
+) -> float:
+    """How far along `step`, up to all of it, the objective keeps falling."""
+    weighted, zeros = shares * shift, -coef / step
+    after = np.sign(step)
+
+    def slope(length: float, arriving: bool = False) -> float:
+        crossed = zeros < length if arriving else zeros <= length
+        pull = np.where(crossed, after, -after) * penalty.slope(np.abs(coef + length * step))
+        return step.dot(pull) - weighted.dot(loss.psi(resid - length * shift))
+
+    kinks = np.concatenate([zeros, (resid - loss.c) / shift, (resid + loss.c) / shift])
+    kinks = [0.0, *np.sort(kinks[(kinks > 0) & (kinks < 1)]).tolist(), 1.0]
+    end = bisect_left(kinks, 0, lo=1, key=slope)
+    if end == len(kinks):
+        return 1.0
+    low, high = kinks[end - 1 : end + 1]
+    falling, rising = slope(low), slope(high, arriving=True)
+    return high if rising <= 0 else low + (high - low) * falling / (falling - rising)
+
+
+def _orthant_step(
+    system: "_Direct | _Wide", diagonal: Floats, gap: Floats, coef: Floats, bound: Floats
+) -> Batched:
+    """Newton's step, with coefficients that would cross zero held there. NaN if there is none."""
+    try:
+        step = system.solve(None, diagonal, gap)
+        held = (coef + step) * bound < 0
+        while held.any():
+            step = -coef * held
+            moving = (~held).nonzero()[0]
+            if not len(moving):
+                break
+            step[moving] = system.solve(
+                moving, diagonal[moving], (gap - system.times(step))[moving]
+            )
+            crossing = (coef + step) * bound < 0
+            if not crossing.any():
+                break
+            held |= crossing
+    except np.linalg.LinAlgError:
+        return np.nan
+    return step
+
+
+class _Direct:
+    """Systems in the Hessian of the `free` coefficients plus a diagonal, on all of them or some."""
+
+    def __init__(self, columns: Floats, free: Ints, root: Floats) -> None:
+        part = columns.take(free, 0)
+        part *= root
+        self.hessian = part.dot(part.T)
+
+    def times(self, step: Floats) -> Floats:
+        return self.hessian.dot(step)
+
+    def solve(self, rows: Batched, diagonal: Floats, gap: Floats) -> Floats:
+        matrix = self.hessian.copy() if rows is None else self.hessian.take(rows, 0).take(rows, 1)
+        return _solve_shifted(matrix, diagonal, gap)
+
+
+class _Wide:
+    """The same for more coefficients than observations, through a matrix of the smaller size."""
+
+    def __init__(self, columns: Floats, free: Ints, root: Floats) -> None:
+        self.columns, self.free, self.root = columns, free, root
+
+    def times(self, step: Floats) -> Floats:
+        shift = self._padded(self.free, step).dot(self.columns)
+        return self.columns.dot(self.root**2 * shift)[self.free]
+
+    def solve(self, rows: Batched, diagonal: Floats, gap: Floats) -> Floats:
+        at = self.free if rows is None else self.free[rows]
+        inverse = self._padded(at, 1 / np.maximum(diagonal, 1e-7))
+        scaled = self._padded(at, gap) * inverse
+        matrix = gram(self.columns, inverse) * np.outer(self.root, self.root)
+        dual = _solve_shifted(matrix, 1.0, self.root * scaled.dot(self.columns))
+        return (scaled - inverse * self.columns.dot(self.root * dual))[at]
+
+    def _padded(self, at: Ints, values: Floats) -> Floats:
+        padded = np.zeros(len(self.columns))
+        padded[at] = values
+        return padded
+
+
+def _solve_shifted(matrix: Floats, diagonal: Batched, side: Floats) -> Floats:
+    matrix.ravel()[:: len(matrix) + 1] += diagonal
+    return dpotrs(np.linalg.cholesky(matrix).T, side)[0]

@@ -1,0 +1,182 @@
+"""The whole penalised estimator, from the user's arrays to a record in the user's units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from robustreg._solvers import losses
+from robustreg._solvers.design import Constant
+from robustreg._solvers.huber import INTERCEPT_RULE
+from robustreg._solvers.lepski import Lepski
+from robustreg._solvers.order import mad, median
+from robustreg._solvers.rules import Censored, Fixed, Mad
+from robustreg._solvers.solve import solve
+from robustreg._solvers.sparse.penalties import PenaltyName, make_penalty
+from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
+from robustreg._solvers.sparse.tuning import Curve, Tuner
+from robustreg._typing import Floats
+
+LossName = Literal["huber", "tukey", "cauchy"]
+SparseRule = Censored | Mad | Fixed | Lepski
+
+
+class Settings(NamedTuple):
+    """`weights` multiply each column's penalty."""
+
+    rule: SparseRule
+    penalty: PenaltyName
+    gamma: float
+    l1_share: float
+    weights: Floats
+    standardize: bool
+    n_folds: int
+
+
+class SparseFit(NamedTuple):
+    """`resid` are the first step's. `cv` has rows of alpha, excess held-out loss and its error."""
+
+    params: Floats
+    resid: Floats
+    intercept: int | None
+    alpha: float
+    tau: float
+    tau_grid: Floats | None
+    cv: Floats | None
+    tau_intercept: float | None
+    correction: float | None
+    converged: bool
+    mad_was_zero: bool
+
+
+class SparsePath(NamedTuple):
+    alphas: Floats
+    params: Floats
+    intercept: int | None
+    tau: float
+    converged: bool
+
+
+def make_loss(name: LossName, tau: float) -> losses.Loss:
+    """The loss that is as efficient under normal errors as Huber's with this tau would be."""
+    if name == "huber":
+        return losses.Huber(tau)
+    if name == "tukey":
+        return losses.Tukey(tau * losses.TUKEY_95 / losses.HUBER_95)
+    return losses.Cauchy(tau * losses.CAUCHY_95 / losses.HUBER_95)
+
+
+@dataclass
+class SparseEstimator:
+    """`counts` and `sampling` are each row's weights, whose products sum to the counts' sum."""
+
+    matrix: Floats
+    y: Floats
+    counts: Floats
+    sampling: Floats
+    settings: Settings
+    rng: np.random.Generator
+    tick: Callable[[], object]
+
+    @np.errstate(all="ignore")
+    def __post_init__(self) -> None:
+        settings, weights = self.settings, self.counts * self.sampling
+        self.design = design = standardise(self.matrix, weights)
+        self.centre = 0.0 if design.intercept is None else median(self.y, weights)
+        y = self.y - self.centre
+        self.unit = mad(y, weights) or (median(np.abs(y[y != 0])) if y.any() else 1.0)
+        factors = np.where(design.varies, settings.weights, 1)
+        scales = np.where(design.varies & (not settings.standardize), design.scales, 1)
+        if design.intercept is not None:
+            factors[design.intercept] = 0
+        ridge_unit = 1.0 if settings.standardize else self.unit
+        penalty = make_penalty(
+            settings.penalty, settings.gamma, settings.l1_share, factors, scales, ridge_unit
+        )
+        problem = Problem(
+            design.columns, y / self.unit, design.intercept, losses.Huber(1.0), penalty
+        )
+        n_slopes = int(design.varies.sum())
+        self.tuner = Tuner(
+            problem, self.counts, self.sampling, n_slopes, settings.n_folds, self.rng, self.tick
+        )
+
+    @np.errstate(all="ignore")
+    def fit(self, alpha: float | None, loss: LossName, second_step: bool) -> SparseFit:
+        tuner, unit, rule = self.tuner, self.unit, self.settings.rule
+        grid = curve = None
+        if isinstance(rule, Lepski):
+            fit, grid = tuner.lepski()
+        else:
+            tau, curve = self._tau()
+            if alpha is None:
+                curve = curve or tuner.cross_validate(tau, self._folds)
+                fit = tuner.fit_at(tau, curve.alphas[curve.best], tuner.weights)
+            else:
+                fit, curve = tuner.fit_at(tau, alpha / unit, tuner.weights), None
+        tau = fit.problem.loss.c
+        if loss != "huber":
+            fit = fit.copy(fit.problem.with_loss(make_loss(loss, tau)))
+            move_to([fit], fit.alpha)
+
+        params, resid = self._user_params(fit.coef), fit.resid * unit
+        converged, tau_intercept, correction = tuner.converged and fit.converged, None, None
+        if second_step and (intercept := self.design.intercept) is not None:
+            second = solve(Constant(tuner.weights, tuner.weights.sum()), resid, INTERCEPT_RULE)
+            tau_intercept, correction = second.tau, float(second.params)
+            params[intercept] += correction / self.design.scales[intercept]
+            converged = converged and second.converged
+        return SparseFit(
+            params,
+            resid,
+            self.design.intercept,
+            float(fit.alpha * unit if alpha is None else alpha),
+            float(rule.tau if isinstance(rule, Fixed) else tau * unit),
+            None if grid is None else grid * unit,
+            None
+            if curve is None
+            else np.array([curve.alphas, curve.excess * unit, curve.errors * unit]).T * unit,
+            tau_intercept,
+            correction,
+            bool(converged),
+            isinstance(rule, Mad) and isinstance(self.settings.rule, Censored),
+        )
+
+    @np.errstate(all="ignore")
+    def path(self, alphas: Floats, relative: bool) -> SparsePath:
+        """`alphas` are in the user's units, or `relative` to the least that selects no column."""
+        is_lepski = isinstance(self.settings.rule, Lepski)
+        tau = self.tuner.lepski()[0].problem.loss.c if is_lepski else self._tau()[0]
+        fit = Fit(self.tuner.at(tau), self.tuner.weights)
+        alphas = alphas * (fit.alpha if relative else 1 / self.unit)
+        coefs, converged = np.empty((len(alphas), len(fit.coef))), self.tuner.converged
+        for step, _ in enumerate(follow([fit], alphas)):
+            coefs[step], converged = fit.coef, converged and fit.converged
+            self.tick()
+        params = self._user_params(coefs)
+        return SparsePath(
+            alphas * self.unit, params, self.design.intercept, tau * self.unit, converged
+        )
+
+    @cached_property
+    def _folds(self) -> Floats:
+        return self.tuner.split(self.counts, self.settings.n_folds)
+
+    def _tau(self) -> tuple[float, Curve | None]:
+        """Tau, and the cross-validation at it if that was a by-product."""
+        rule = self.settings.rule
+        if isinstance(rule, Fixed):
+            return rule.tau / self.unit, None
+        if isinstance(rule, Mad):
+            if found := self.tuner.out_of_sample_tau(rule.c, self._folds):
+                return found
+            self.settings = self.settings._replace(rule=Censored())
+        return self.tuner.refitted_tau(getattr(rule, "z", None)), None
+
+    def _user_params(self, coef: Floats) -> Floats:
+        params = self.design.user_params(coef * self.unit)
+        if (intercept := self.design.intercept) is not None:
+            params[..., intercept] += self.centre / self.design.scales[intercept]
+        return params

@@ -1,0 +1,72 @@
+"""Penalties on the sizes of coefficients. Each has slope `level` at zero."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from robustreg._typing import Batched, Floats
+
+PenaltyName = Literal["l1", "scad", "mcp"]
+
+DEFAULT_GAMMA = {"scad": 3.7, "mcp": 3.0}
+
+
+class Penalty(NamedTuple):
+    """A slope that stays at `level` up to ``start * level``, then falls to 0 at rate `fall`.
+
+    That is SCAD, and with a start of 0 the MCP; `fall` is None for the lasso. A ridge term
+    ``ridge * size**2 / 2`` is added. The arrays have an entry for each column.
+    """
+
+    level: Floats
+    ridge: Floats
+    start: Batched = None
+    fall: Batched = None
+
+    def on(self, columns: Batched, alpha: float) -> "Penalty":
+        """The penalty of these columns, times `alpha`."""
+        level, ridge = alpha * self.level[columns], alpha * self.ridge[columns]
+        if self.fall is None:
+            return Penalty(level, ridge)
+        return Penalty(level, ridge, self.start[columns], self.fall[columns])
+
+    def slope(self, size: Floats) -> Floats:
+        slope = self.level + self.ridge * size
+        return slope if self.fall is None else slope - self.fall * self._falling(size)
+
+    def concavity(self, size: Floats) -> Batched:
+        if self.fall is None:
+            return 0.0
+        falling = self._falling(size)
+        return self.fall * ((falling > 0) & (falling < self.level / self.fall))
+
+    def change(self, old: Floats, new: Floats) -> float:
+        total = (self.level + self.ridge * (old + new) / 2).dot(new - old)
+        if self.fall is None:
+            return total
+        before, after = self._falling(old), self._falling(new)
+        knee = self.start * self.level
+        beyond = (np.maximum(new - knee, 0) - after) - (np.maximum(old - knee, 0) - before)
+        return (
+            total - self.fall.dot((after - before) * (after + before) / 2) - self.level.dot(beyond)
+        )
+
+    def _falling(self, size: Floats) -> Floats:
+        """How far each size reaches into the stretch where the slope falls."""
+        return np.minimum(np.maximum(size - self.start * self.level, 0), self.level / self.fall)
+
+
+def make_penalty(
+    name: PenaltyName,
+    gamma: float,
+    l1_share: float,
+    weights: Floats,
+    scales: Floats,
+    ridge_unit: float,
+) -> Penalty:
+    """The penalty at an alpha of 1 on coefficients that are `scales` times those to be penalised."""
+    level, ridge = l1_share * weights / scales, (1 - l1_share) * ridge_unit * weights / scales**2
+    if name == "l1":
+        return Penalty(level, ridge)
+    start = 1.0 if name == "scad" else 0.0
+    return Penalty(level, ridge, start * scales**2, 1 / (gamma - start) / scales**2)

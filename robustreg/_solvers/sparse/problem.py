@@ -1,0 +1,213 @@
+"""A penalised problem on standardised columns, and fits that move along its path."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from robustreg._solvers.losses import Loss
+from robustreg._solvers.order import median
+from robustreg._solvers.sparse.descent import descend
+from robustreg._solvers.sparse.penalties import Penalty
+from robustreg._solvers.sums import blocks
+from robustreg._typing import Floats, Ints
+
+TOLERANCE = 1e-6
+ROUNDING = 1e-11
+MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """`columns` has a row for each of the user's columns, of mean square 1 and centred if possible.
+
+    The first constant column is the `intercept`, a row of ones. Later ones are rows of zeros.
+    """
+
+    columns: Floats
+    centres: Floats
+    scales: Floats
+    intercept: int | None
+    varies: Floats
+
+    def user_params(self, coef: Floats) -> Floats:
+        params = coef / self.scales
+        if self.intercept is not None:
+            params[..., self.intercept] -= params @ self.centres / self.scales[self.intercept]
+        return params
+
+
+def standardise(matrix: Floats, weights: Floats) -> Standardised:
+    highest, lowest = matrix.max(axis=0), matrix.min(axis=0)
+    constants = np.flatnonzero((highest == lowest) & (highest != 0))
+    intercept = int(constants[0]) if len(constants) else None
+    centres = np.zeros(matrix.shape[1]) if intercept is None else highest / 2 + lowest / 2
+    scales = np.maximum(highest - centres, centres - lowest)
+    varies = scales > 0
+    scales[~varies] = 1
+    columns, shares = np.empty(matrix.shape[::-1]), weights / weights.sum()
+    for at in blocks(*columns.shape, least=16):
+        block = columns[at]
+        np.subtract(matrix.T[at], centres[at, None], out=block)
+        block /= scales[at, None]  # to about 1 first, so that the squares stay in range
+        if intercept is not None:
+            means = block @ shares
+            block -= means[:, None]
+            centres[at] += means * scales[at]
+        sizes = np.where(varies[at], np.sqrt((block * block) @ shares), 1)
+        block /= sizes[:, None]
+        scales[at] *= sizes
+    if intercept is not None:
+        columns[intercept], centres[intercept], scales[intercept] = 1, 0, highest[intercept]
+    return Standardised(columns, centres, scales, intercept, varies)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`penalty` is that at an alpha of 1. `y` is about 1 in size."""
+
+    columns: Floats
+    y: Floats
+    intercept: int | None
+    loss: Loss
+    penalty: Penalty
+    tolerance: float = TOLERANCE
+
+    def with_loss(self, loss: Loss) -> "Problem":
+        return replace(self, loss=loss)
+
+    @cached_property
+    def strength(self) -> Floats:
+        """What each column's score is measured against. A pure ridge counts as a weak lasso."""
+        return np.maximum(self.penalty.level, 1e-3 * self.penalty.ridge)
+
+    @cached_property
+    def unpenalised(self) -> Ints:
+        return np.flatnonzero(self.strength == 0)
+
+    @cached_property
+    def slack(self) -> Floats:
+        """The tolerance of each condition, for an alpha of 1."""
+        penalised = self.strength[self.strength > 0]
+        least = penalised.min() if len(penalised) else 0.0
+        return self.tolerance * np.where(self.strength > 0, self.strength, least)
+
+
+class Fit:
+    """The current solution under one weighting of the rows. It starts with no penalised column."""
+
+    def __init__(self, problem: Problem, weights: Floats) -> None:
+        self.problem, self.weights = problem, weights
+        self.rows = np.flatnonzero(weights)
+        self.shares = weights[self.rows] / weights.sum()
+        self.coef = np.zeros(len(problem.columns))
+        self.resid = problem.y[self.rows]
+        if problem.intercept is not None:
+            self.coef[problem.intercept] = centre = median(self.resid, self.shares)
+            self.resid = self.resid - centre
+        self.converged = True
+        self.solve_on(problem.unpenalised, 0.0)
+        self.score = problem.columns @ self.padded_psi()
+        self.alpha = self.alpha_max()
+
+    def copy(self, problem: Problem) -> "Fit":
+        """A start for a problem that differs only in its loss."""
+        other = copy.copy(self)
+        other.problem, other.coef = problem, self.coef.copy()
+        return other
+
+    def alpha_max(self) -> float:
+        strength = self.problem.strength
+        return float(np.max(np.abs(self.score) / np.where(strength > 0, strength, np.inf)))
+
+    def padded_psi(self) -> Floats:
+        values = np.zeros(len(self.weights))
+        values[self.rows] = self.shares * self.problem.loss.psi(self.resid)
+        return values
+
+    def fitted(self) -> Floats:
+        """The fit in every row, those of weight zero too."""
+        support = self.coef.nonzero()[0]
+        return self.coef[support].dot(self.problem.columns.take(support, 0))
+
+    def spread(self) -> float:
+        """The root mean square of psi."""
+        return float(np.sqrt(self.shares @ self.problem.loss.psi(self.resid) ** 2))
+
+    def n_selected(self) -> int:
+        intercept = self.problem.intercept
+        return int(np.count_nonzero(self.coef)) - (
+            intercept is not None and self.coef[intercept] != 0
+        )
+
+    def solve_on(self, working: Ints, alpha: float) -> None:
+        problem = self.problem
+        if len(self.rows) == len(self.weights):
+            columns = problem.columns if len(working) == len(self.coef) else problem.columns[working]
+        elif len(working) < len(self.rows):
+            columns = problem.columns.take(working, 0).take(self.rows, 1)
+        else:  # slower, but one copy and not two
+            columns = problem.columns[np.ix_(working, self.rows)]
+        tolerance = alpha * problem.slack[working] + ROUNDING * min(problem.loss.c, 1)
+        penalty = problem.penalty.on(working, alpha)
+        self.coef[working], self.resid, self.converged = descend(
+            columns, self.shares, self.resid, self.coef[working], problem.loss, penalty, tolerance
+        )
+
+    def working_set(self, threshold: float) -> Ints:
+        """The support, and the columns whose scores stand highest above a penalty of `threshold`."""
+        excess = np.abs(self.score) - threshold * self.problem.penalty.level
+        support = self.coef != 0
+        support[self.problem.unpenalised] = True
+        entering = ((excess > 0) & ~support).nonzero()[0]
+        most = 10 + np.count_nonzero(support) // 2
+        if len(entering) > most:
+            entering = entering[excess[entering].argpartition(-most)[-most:]]
+        support[entering] = True
+        return support.nonzero()[0]
+
+    def is_optimal(self, working: Ints, alpha: float) -> bool:
+        problem = self.problem
+        unmet = np.abs(self.score) > alpha * (
+            problem.penalty.level + problem.slack
+        ) + ROUNDING * min(problem.loss.c, 1)
+        unmet[working] = False
+        return not unmet.any()
+
+
+def move_to(fits: Sequence[Fit], alpha: float) -> None:
+    """Solve every fit at `alpha`. One product gives all of their scores, for the final check."""
+    columns = fits[0].problem.columns
+    for _ in range(MAX_ROUNDS):
+        # The strong rule: a score seldom moves faster than alpha does.
+        sets = [fit.working_set(max(min(2 * alpha - fit.alpha, alpha), alpha / 2)) for fit in fits]
+        for fit, working in zip(fits, sets, strict=True):
+            fit.solve_on(working, alpha)
+        scores = np.array([fit.padded_psi() for fit in fits]).dot(columns.T)
+        for fit, score in zip(fits, scores, strict=True):
+            fit.score, fit.alpha = score, alpha
+        pairs = zip(fits, sets, strict=True)
+        fits = [
+            fit for fit, working in pairs if fit.converged and not fit.is_optimal(working, alpha)
+        ]
+        if not fits:
+            return
+    for fit in fits:
+        fit.converged = False
+
+
+def approach(fit: Fit, alpha: float) -> None:
+    """Reach `alpha` by steps down the path, which also selects a concave penalty's local minimum."""
+    ratio = 0.7 if fit.problem.penalty.fall is None else 0.95
+    floor = max(alpha, 1e-4 * fit.alpha)
+    while fit.alpha * ratio > floor:
+        move_to([fit], fit.alpha * ratio)
+    move_to([fit], alpha)
+
+
+def follow(fits: Sequence[Fit], alphas: Floats) -> Iterator[float]:
+    for alpha in alphas.tolist():
+        move_to(fits, alpha)
+        yield alpha

@@ -1,0 +1,196 @@
+"""The choice of alpha and tau for a penalised fit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robustreg._solvers.censored import censored_root
+from robustreg._solvers.folds import split_rows
+from robustreg._solvers.lepski import STEP, lepski_choice
+from robustreg._solvers.losses import Huber
+from robustreg._solvers.order import mad, median
+from robustreg._solvers.sparse.problem import Fit, Problem, approach, follow, move_to
+from robustreg._typing import Floats
+
+# The grid has 100 alphas over two decades, and goes on at that pace while the error still falls.
+GRID_RATIO = 0.01 ** (1 / 99)
+GRID_SIZE = 250
+# It stops this many alphas past the least error, once that is clearly behind.
+PATIENCE = 10
+FOLD_TOLERANCE = 1e-3
+# Tau is noisier than this from one split of the data to the next.
+TAU_TOLERANCE = 0.1
+MAX_TAU_ROUNDS = 8
+# In units of the response's spread, residuals this small are an exact fit.
+LEAST_TAU = 1e-6
+
+
+class Curve(NamedTuple):
+    """Held-out mean loss along the path, above its least, and the held-out residuals there.
+
+    `resid` and `weights` have an entry for each row of each fold.
+    """
+
+    alphas: Floats
+    excess: Floats
+    errors: Floats
+    best: int
+    resid: Floats
+    weights: Floats
+
+
+@dataclass
+class Tuner:
+    """`counts` and `sampling` are each row's frequency and sampling weight. `tick` marks progress."""
+
+    problem: Problem
+    counts: Floats
+    sampling: Floats
+    n_slopes: int
+    n_folds: int
+    rng: np.random.Generator
+    tick: Callable[[], object]
+    converged: bool = True
+
+    @property
+    def weights(self) -> Floats:
+        return self.counts * self.sampling
+
+    def at(self, tau: float) -> Problem:
+        return self.problem.with_loss(Huber(tau))
+
+    def split(self, counts: Floats, n_folds: int) -> Floats:
+        return split_rows(np.abs(self.problem.y), counts, n_folds, self.rng)
+
+    def cross_validate(self, tau: float, folds: Floats) -> Curve:
+        """The held-out loss is Huber's, so a wild row sways the choice no more than a clipped one."""
+        problem = replace(self.at(tau), tolerance=FOLD_TOLERANCE)
+        held_out = folds * self.sampling
+        whole = held_out.sum(axis=0)
+        fits = [Fit(problem, (folds.sum(axis=0) - fold) * self.sampling) for fold in folds]
+        grid = Fit(problem, whole).alpha * GRID_RATIO ** np.arange(GRID_SIZE)
+        used = held_out > 0
+        sizes = held_out.sum(axis=1)
+        null = np.array([fit.fitted() for fit in fits])
+        null_resid = problem.y - null
+        losses, least, best, best_fit, converged = [], np.inf, 0, null, True
+        for step, _ in enumerate(follow(fits, grid)):
+            self.tick()
+            converged &= all(fit.converged for fit in fits)
+            fitted = np.array([fit.fitted() for fit in fits])
+            losses.append(np.vecdot(held_out, problem.loss.change(null_resid, fitted - null)) / sizes)
+            if (loss := losses[-1] @ sizes / sizes.sum()) < least - 1e-9 * abs(loss):
+                least, best, best_fit = loss, step, fitted
+            if not grid[0] or (
+                step >= best + PATIENCE and self._is_past_the_least(fits, losses[-1] - losses[best])
+            ):
+                break
+        excess = np.array(losses) - losses[best]
+        errors = excess.std(axis=1, ddof=1) / np.sqrt(len(folds))
+        alphas, mean = grid[: len(losses)], excess @ sizes / sizes.sum()
+        self.converged &= converged
+        return Curve(alphas, mean, errors, best, (problem.y - best_fit)[used], held_out[used])
+
+    def _is_past_the_least(self, fits: list[Fit], rise: Floats) -> bool:
+        """Whether the folds have fitted enough noise, or all columns, for the path to end."""
+        selected = np.mean([fit.n_selected() for fit in fits])
+        room = min(min(len(fit.rows) for fit in fits) / 2, self.n_slopes)
+        is_clear = rise.mean() > rise.std(ddof=1) / np.sqrt(len(rise))
+        return bool(selected >= room or (is_clear and selected >= room / 4))
+
+    def fit_at(self, tau: float, alpha: float, weights: Floats) -> Fit:
+        fit = Fit(self.at(tau), weights)
+        approach(fit, alpha)
+        self.converged &= fit.converged
+        return fit
+
+    def first_residuals(self) -> Floats:
+        y = self.problem.y
+        return y if self.problem.intercept is None else y - median(y, self.weights)
+
+    def refitted_tau(self, z: float | None) -> float:
+        """Equations 27 and 28: each half's fit gives residuals on the other half."""
+        nobs = self.counts.sum()
+        level = (np.log(nobs * max(self.n_slopes, 1)) if z is None else z) / nobs
+        halves = self.split(self.counts, 2)
+        folds = [self.split(half, self.n_folds) for half in halves]
+        # The first tau clips only what is wild beside the response itself, so it is all but the lasso.
+        tau = censored_root(self.first_residuals(), level, self.weights / nobs) or 1.0
+        for _ in range(MAX_TAU_ROUNDS):
+            resid, weights = [], []
+            for own, other, parts in zip(halves, halves[::-1], folds, strict=True):
+                curve = self.cross_validate(tau, parts)
+                fit = self.fit_at(tau, curve.alphas[curve.best], own * self.sampling)
+                room = max(other.sum() - fit.n_selected(), other.sum() / 10)
+                resid.append((self.problem.y - fit.fitted())[other > 0])
+                weights.append((other * self.sampling)[other > 0] / (2 * room))
+            root = censored_root(np.concatenate(resid), level, np.concatenate(weights))
+            previous, tau = tau, max(root, LEAST_TAU)
+            if abs(np.log(tau / previous)) < TAU_TOLERANCE:
+                break
+        return tau
+
+    def out_of_sample_tau(self, c: float, folds: Floats) -> tuple[float, Curve] | None:
+        """`c` times the MAD of held-out residuals, with its curve. None if that MAD is zero."""
+        tau = c * mad(self.first_residuals(), self.weights)
+        for rounds_left in reversed(range(MAX_TAU_ROUNDS)):
+            if tau < LEAST_TAU:
+                break
+            curve = self.cross_validate(tau, folds)
+            wanted = c * mad(curve.resid, curve.weights)
+            if abs(wanted / tau - 1) < TAU_TOLERANCE or not rounds_left:
+                return tau, curve
+            tau = wanted
+        return None
+
+    def lepski(self) -> tuple[Fit, Floats]:
+        """The chosen fit, and the grid of taus."""
+        nobs, log_d = self.counts.sum(), np.log(max(self.n_slopes, 2))
+        top = 4 * (mad(self.first_residuals(), self.weights) or 1.0)
+        fits: list[Fit] = []
+        pilot = None
+        while (tau := top / STEP ** len(fits)) > LEAST_TAU:
+            fit = fits[-1].copy(self.at(tau)) if fits else Fit(self.at(tau), self.weights)
+            scale_alpha(fit, lepski_multiple(nobs, self.n_slopes))
+            self.tick()
+            if pilot is None and fits and tau < mad(fit.resid, fit.shares):
+                pilot = len(fits) - 1
+            inside, spent = (
+                nobs * fit.shares @ fit.problem.loss.psi_deriv(fit.resid),
+                fit.n_selected() + 1,
+            )
+            if fits and inside - spent < 0.1 * max(nobs - spent, 1):
+                break
+            fits.append(fit)
+        pilot = len(fits) - 1 if pilot is None else pilot
+        rate = np.sqrt(max(fits[pilot].n_selected(), 1) * log_d / nobs)
+        fits = fits[max(pilot - 1, 0) :]
+        taus = np.array([fit.problem.loss.c for fit in fits])
+        chosen = lepski_choice(taus, [self._centred_fit(fit) for fit in fits], rate)
+        self.converged &= all(fit.converged for fit in fits)
+        return fits[chosen], taus
+
+    def _centred_fit(self, fit: Fit) -> Floats:
+        coef = fit.coef.copy()
+        if self.problem.intercept is not None:
+            coef[self.problem.intercept] = 0
+        support = coef.nonzero()[0]
+        return coef[support] @ self.problem.columns[support] * np.sqrt(fit.shares)
+
+
+def lepski_multiple(nobs: float, n_slopes: int) -> float:
+    """Half the universal threshold."""
+    return 0.5 * np.sqrt(2 * np.log(max(n_slopes, 2)) / nobs)
+
+
+def scale_alpha(fit: Fit, multiple: float) -> None:
+    """Solve with alpha equal to `multiple` times the fit's own root mean square of psi, to 1%."""
+    least = 1e-3 * multiple * fit.spread()  # where the fit is heading for an exact one
+    approach(fit, multiple * fit.spread())
+    for _ in range(100):
+        alpha = multiple * fit.spread()
+        if abs(alpha - fit.alpha) <= 0.01 * fit.alpha or alpha < least:
+            break
+        move_to([fit], alpha)

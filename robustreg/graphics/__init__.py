@@ -1,0 +1,21 @@
+"""Plots of fits and norms. They need matplotlib, which the ``plot`` extra installs.
+
+Each function draws on the axes or figure given, or on a new one, and returns the figure.
+"""
+
+from robustreg.graphics.huber import (
+    plot_censored_equation,
+    plot_diagnostics,
+    plot_norm,
+    plot_tau_path,
+)
+from robustreg.graphics.sparse import plot_cv_curve, plot_regularization_path
+
+__all__ = [
+    "plot_censored_equation",
+    "plot_cv_curve",
+    "plot_diagnostics",
+    "plot_norm",
+    "plot_regularization_path",
+    "plot_tau_path",
+]

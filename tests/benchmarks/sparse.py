@@ -1,0 +1,54 @@
+"""Penalised Huber regression beside scikit-learn's lasso: python tests/benchmarks/sparse.py [rows]"""
+
+import sys
+import warnings
+
+import numpy as np
+from sklearn.linear_model import LassoCV, lasso_path
+from timing import ERRORS, header, peak_bytes, report, seconds, simulate
+
+import robustreg as rr
+
+SIZES = {250: 1_000, 1_000: 20_000}
+PAIRS = [
+    ("path of 100 alphas at a fixed tau", "path", "lasso_path", 1.8),
+    ("five-fold choice of alpha at a fixed tau", "choice", "LassoCV", 2),
+    ("default fit", "default", "LassoCV", 8),
+    ("two-step fit", "two-step", "LassoCV", None),
+    ("two-step fit with the MCP", "mcp", "LassoCV", None),
+]
+
+
+def jobs(n, d, errors, correlation):
+    """Twenty coefficients are 3. Tau is 1.345 MADs of the errors, which clips a fifth of the rows."""
+    design = simulate(n, d, errors, correlation)[1]
+    noise = ERRORS[errors](np.random.default_rng(1), n)
+    y = 3 + 3 * design[:, 1:21].sum(axis=1) + noise
+    norm = rr.norms.MADHuber().calibrate(noise)
+    fixed = rr.norms.FixedHuber(norm.tau)
+    # scikit-learn gets its favourite input: centred and in Fortran order.
+    centred, response = np.asfortranarray(design[:, 1:] - design[:, 1:].mean(axis=0)), y - y.mean()
+    return design, {
+        "lasso_path": lambda: lasso_path(centred, response, eps=0.05),
+        "LassoCV": lambda: LassoCV(eps=0.01, cv=5).fit(centred, y),
+        "path": lambda: rr.AdaptiveHuberRLM(y, design, fixed).regularization_path(),
+        "choice": lambda: rr.AdaptiveHuberRLM(y, design, fixed).fit_regularized(),
+        "default": lambda: rr.AdaptiveHuberRLM(y, design).fit_regularized(),
+        "two-step": lambda: rr.AdaptiveHuberRLM(y, design).fit_regularized("two-step"),
+        "mcp": lambda: rr.AdaptiveHuberRLM(y, design).fit_regularized("two-step", penalty="mcp"),
+    }
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="sklearn")
+    header()
+    for n in map(int, sys.argv[1:] or SIZES):
+        for correlation in (0, 0.7):
+            cases = [jobs(n, SIZES[n], errors, correlation) for errors in ERRORS]
+            runs = [seconds(every, least=3 if n < 1000 else 1) for _, every in cases]
+            for work, ours, theirs, target in PAIRS:
+                label = f"{work}, {n:,} x {SIZES[n]:,}, correlation {correlation}"
+                report(label, [run[ours] / run[theirs] for run in runs], theirs, target)
+        design, every = cases[0]
+        ratios = [peak_bytes(every[job]) / design.nbytes for job in ("path", "default")]
+        report(f"peak memory beyond the input, {n:,} x {SIZES[n]:,}", ratios, "the design", 3)
