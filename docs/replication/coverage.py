@@ -11,15 +11,16 @@ import sys
 import numpy as np
 import statsmodels.api as sm
 from joblib import Parallel, delayed
+from laws import lognormal, normal, pareto
 
 import robustreg as rr
 
 TRUTH = np.array([5, 1, -1, 1, -1, 1])
 ERRORS = {
-    "normal": lambda rng, n: rng.normal(size=n),
+    "normal": normal,
     "t3": lambda rng, n: rng.standard_t(3, n),
-    "lognormal": lambda rng, n: rng.lognormal(0, 1.5, n) - np.exp(1.5**2 / 2),
-    "Pareto": lambda rng, n: rng.pareto(2, n) - 1,
+    "lognormal": lognormal,
+    "Pareto": pareto,
 }
 STRUCTURES = ["constant", "heteroskedastic", "clustered"]
 SIZES = [50, 500, 5000]

@@ -111,7 +111,8 @@ def from_arrays(
 def _detached(data: Observations) -> Observations:
     """Safe from later edits to the user's arrays: by a copy or, for a large design, by a check."""
     data.endog = data.endog.copy()
-    if data.rows.used is None and data.exog.size <= MOST_CELLS_COPIED:
+    is_wide = data.exog.shape[1] > len(data.exog)  # only a sparse fit takes it, and makes a copy
+    if data.rows.used is None and data.exog.size <= MOST_CELLS_COPIED and not is_wide:
         data.exog = data.exog.copy(order="K")
     elif data.rows.used is None:
         data.witness = _some_rows(data.exog).copy()

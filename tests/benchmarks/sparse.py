@@ -11,8 +11,9 @@ import robustreg as rr
 
 SIZES = {250: 1_000, 1_000: 20_000}
 PAIRS = [
-    ("path of 100 alphas at a fixed tau", "path", "lasso_path", 1.8),
-    ("five-fold choice of alpha at a fixed tau", "choice", "LassoCV", 2),
+    ("path of 100 alphas at the adaptive tau", "adaptive path", "lasso_path", 1.8),
+    ("path of 100 alphas at the classical tau", "path", "lasso_path", 1.8),
+    ("five-fold choice of alpha at the classical tau", "choice", "LassoCV", 2),
     ("default fit", "default", "LassoCV", 8),
     ("two-step fit", "two-step", "LassoCV", None),
     ("two-step fit with the MCP", "mcp", "LassoCV", None),
@@ -20,18 +21,20 @@ PAIRS = [
 
 
 def jobs(n, d, errors, correlation):
-    """Twenty coefficients are 3. Tau is 1.345 MADs of the errors, which clips a fifth of the rows."""
+    """Twenty coefficients are 3. The fixed taus are those that the two rules give for the true errors."""
     design = simulate(n, d, errors, correlation)[1]
     noise = ERRORS[errors](np.random.default_rng(1), n)
     y = 3 + 3 * design[:, 1:21].sum(axis=1) + noise
     norm = rr.norms.MADHuber().calibrate(noise)
     fixed = rr.norms.FixedHuber(norm.tau)
+    adaptive = rr.norms.FixedHuber(rr.adaptive_mean(noise, z=np.log(n * d)).tau)
     # scikit-learn gets its favourite input: centred and in Fortran order.
     centred, response = np.asfortranarray(design[:, 1:] - design[:, 1:].mean(axis=0)), y - y.mean()
     return design, {
         "lasso_path": lambda: lasso_path(centred, response, eps=0.05),
         "LassoCV": lambda: LassoCV(eps=0.01, cv=5).fit(centred, y),
         "path": lambda: rr.AdaptiveHuberRLM(y, design, fixed).regularization_path(),
+        "adaptive path": lambda: rr.AdaptiveHuberRLM(y, design, adaptive).regularization_path(),
         "choice": lambda: rr.AdaptiveHuberRLM(y, design, fixed).fit_regularized(),
         "default": lambda: rr.AdaptiveHuberRLM(y, design).fit_regularized(),
         "two-step": lambda: rr.AdaptiveHuberRLM(y, design).fit_regularized("two-step"),

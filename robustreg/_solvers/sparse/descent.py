@@ -8,11 +8,10 @@ to lower the objective, a plain step is taken as far as the objective falls.
 from bisect import bisect_left
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
 
 from robustreg._solvers.losses import Loss
 from robustreg._solvers.sparse.penalties import Penalty
-from robustreg._solvers.sums import gram
+from robustreg._solvers.sparse.systems import Direct, Wide
 from robustreg._typing import Batched, Floats, Ints
 
 MAX_STEPS = 2000
@@ -20,6 +19,8 @@ LEAST_DAMPING = 1e-10
 
 
 def descend(
+    direct: Direct,
+    working: Ints,
     columns: Floats,
     shares: Floats,
     resid: Floats,
@@ -30,7 +31,8 @@ def descend(
 ) -> tuple[Floats, Floats, bool]:
     """The coefficients, residuals, and whether each condition holds to its `tolerance`.
 
-    `columns` has a row for each coefficient, and `shares` are the observations' weights, summing to 1.
+    `columns` has a row for each of the `working` coefficients, and `shares` are the observations'
+    weights, summing to 1.
     """
     is_bold, may_enter, damping = True, False, LEAST_DAMPING
     for _ in range(MAX_STEPS):
@@ -45,12 +47,16 @@ def descend(
         if not may_enter and np.logical_and(unmet, size).any():
             unmet = np.False_
         free = np.logical_or(size, unmet).nonzero()[0]
-        root = np.sqrt(shares * np.maximum(loss.psi_deriv(resid), 0))
-        system = (_Direct if len(free) <= len(resid) else _Wide)(columns, free, root)
+        curvature = shares * np.maximum(loss.psi_deriv(resid), 0)
+        system: Direct | Wide
+        if len(free) <= len(resid):
+            system = direct.update(working[free], columns.take(free, 0), curvature)
+        else:
+            system = Wide(columns, free, curvature)
         bound, gap = sign[free] * (penalty.level[free] > 0), (sign * excess)[free]
         while True:
             diagonal = penalty.ridge + damping
-            if is_bold and isinstance(system, _Direct):
+            if is_bold and system is direct:
                 diagonal = diagonal - penalty.concavity(size)
             step, length = np.zeros(len(coef)), 1.0
             held = bound if is_bold else bound * (coef[free] == 0)
@@ -100,7 +106,7 @@ def _line_minimum(
 
 
 def _orthant_step(
-    system: "_Direct | _Wide", diagonal: Floats, gap: Floats, coef: Floats, bound: Floats
+    system: Direct | Wide, diagonal: Floats, gap: Floats, coef: Floats, bound: Floats
 ) -> Batched:
     """Newton's step, with coefficients that would cross zero held there. NaN if there is none."""
     try:
@@ -121,48 +127,3 @@ def _orthant_step(
     except np.linalg.LinAlgError:
         return np.nan
     return step
-
-
-class _Direct:
-    """Systems in the Hessian of the `free` coefficients plus a diagonal, on all of them or some."""
-
-    def __init__(self, columns: Floats, free: Ints, root: Floats) -> None:
-        part = columns.take(free, 0)
-        part *= root
-        self.hessian = part.dot(part.T)
-
-    def times(self, step: Floats) -> Floats:
-        return self.hessian.dot(step)
-
-    def solve(self, rows: Batched, diagonal: Floats, gap: Floats) -> Floats:
-        matrix = self.hessian.copy() if rows is None else self.hessian.take(rows, 0).take(rows, 1)
-        return _solve_shifted(matrix, diagonal, gap)
-
-
-class _Wide:
-    """The same for more coefficients than observations, through a matrix of the smaller size."""
-
-    def __init__(self, columns: Floats, free: Ints, root: Floats) -> None:
-        self.columns, self.free, self.root = columns, free, root
-
-    def times(self, step: Floats) -> Floats:
-        shift = self._padded(self.free, step).dot(self.columns)
-        return self.columns.dot(self.root**2 * shift)[self.free]
-
-    def solve(self, rows: Batched, diagonal: Floats, gap: Floats) -> Floats:
-        at = self.free if rows is None else self.free[rows]
-        inverse = self._padded(at, 1 / np.maximum(diagonal, 1e-7))
-        scaled = self._padded(at, gap) * inverse
-        matrix = gram(self.columns, inverse) * np.outer(self.root, self.root)
-        dual = _solve_shifted(matrix, 1.0, self.root * scaled.dot(self.columns))
-        return (scaled - inverse * self.columns.dot(self.root * dual))[at]
-
-    def _padded(self, at: Ints, values: Floats) -> Floats:
-        padded = np.zeros(len(self.columns))
-        padded[at] = values
-        return padded
-
-
-def _solve_shifted(matrix: Floats, diagonal: Batched, side: Floats) -> Floats:
-    matrix.ravel()[:: len(matrix) + 1] += diagonal
-    return dpotrs(np.linalg.cholesky(matrix).T, side)[0]

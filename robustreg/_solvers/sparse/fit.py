@@ -14,7 +14,7 @@ from robustreg._solvers.lepski import Lepski
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.rules import Censored, Fixed, Mad
 from robustreg._solvers.solve import solve
-from robustreg._solvers.sparse.penalties import PenaltyName, make_penalty
+from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
 from robustreg._solvers.sparse.tuning import Curve, Tuner
 from robustreg._typing import Floats
@@ -92,9 +92,9 @@ class SparseEstimator:
         if design.intercept is not None:
             factors[design.intercept] = 0
         ridge_unit = 1.0 if settings.standardize else self.unit
-        penalty = make_penalty(
-            settings.penalty, settings.gamma, settings.l1_share, factors, scales, ridge_unit
-        )
+        shape = settings.l1_share, factors, scales, ridge_unit
+        penalty = make_penalty(settings.penalty, settings.gamma, *shape)
+        self.concave = make_penalty("scad", DEFAULT_GAMMA["scad"], *shape)
         problem = Problem(
             design.columns, y / self.unit, design.intercept, losses.Huber(1.0), penalty
         )
@@ -113,7 +113,7 @@ class SparseEstimator:
             tau, curve = self._tau()
             if alpha is None:
                 curve = curve or tuner.cross_validate(tau, self._folds)
-                fit = tuner.fit_at(tau, curve.alphas[curve.best], tuner.weights)
+                fit = tuner.fit_at(tau, curve.alpha, tuner.weights, curve.coef)
             else:
                 fit, curve = tuner.fit_at(tau, alpha / unit, tuner.weights), None
         tau = fit.problem.loss.c
@@ -170,7 +170,7 @@ class SparseEstimator:
         if isinstance(rule, Fixed):
             return rule.tau / self.unit, None
         if isinstance(rule, Mad):
-            if found := self.tuner.out_of_sample_tau(rule.c, self._folds):
+            if found := self.tuner.out_of_sample_tau(rule.c, self._folds, self.concave):
                 return found
             self.settings = self.settings._replace(rule=Censored())
         return self.tuner.refitted_tau(getattr(rule, "z", None)), None

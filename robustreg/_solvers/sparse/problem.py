@@ -11,6 +11,7 @@ from robustreg._solvers.losses import Loss
 from robustreg._solvers.order import median
 from robustreg._solvers.sparse.descent import descend
 from robustreg._solvers.sparse.penalties import Penalty
+from robustreg._solvers.sparse.systems import Direct
 from robustreg._solvers.sums import blocks
 from robustreg._typing import Floats, Ints
 
@@ -56,7 +57,7 @@ def standardise(matrix: Floats, weights: Floats) -> Standardised:
             means = block @ shares
             block -= means[:, None]
             centres[at] += means * scales[at]
-        sizes = np.where(varies[at], np.sqrt((block * block) @ shares), 1)
+        sizes = np.where(varies[at], np.sqrt(np.einsum("ij,ij,j->i", block, block, shares)), 1)
         block /= sizes[:, None]
         scales[at] *= sizes
     if intercept is not None:
@@ -107,7 +108,7 @@ class Fit:
         if problem.intercept is not None:
             self.coef[problem.intercept] = centre = median(self.resid, self.shares)
             self.resid = self.resid - centre
-        self.converged = True
+        self.converged, self.system = True, Direct()
         self.solve_on(problem.unpenalised, 0.0)
         self.score = problem.columns @ self.padded_psi()
         self.alpha = self.alpha_max()
@@ -145,7 +146,9 @@ class Fit:
     def solve_on(self, working: Ints, alpha: float) -> None:
         problem = self.problem
         if len(self.rows) == len(self.weights):
-            columns = problem.columns if len(working) == len(self.coef) else problem.columns[working]
+            columns = (
+                problem.columns if len(working) == len(self.coef) else problem.columns[working]
+            )
         elif len(working) < len(self.rows):
             columns = problem.columns.take(working, 0).take(self.rows, 1)
         else:  # slower, but one copy and not two
@@ -153,7 +156,15 @@ class Fit:
         tolerance = alpha * problem.slack[working] + ROUNDING * min(problem.loss.c, 1)
         penalty = problem.penalty.on(working, alpha)
         self.coef[working], self.resid, self.converged = descend(
-            columns, self.shares, self.resid, self.coef[working], problem.loss, penalty, tolerance
+            self.system,
+            working,
+            columns,
+            self.shares,
+            self.resid,
+            self.coef[working],
+            problem.loss,
+            penalty,
+            tolerance,
         )
 
     def working_set(self, threshold: float) -> Ints:

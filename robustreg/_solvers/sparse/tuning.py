@@ -11,8 +11,9 @@ from robustreg._solvers.folds import split_rows
 from robustreg._solvers.lepski import STEP, lepski_choice
 from robustreg._solvers.losses import Huber
 from robustreg._solvers.order import mad, median
+from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, approach, follow, move_to
-from robustreg._typing import Floats
+from robustreg._typing import Batched, Floats
 
 # The grid has 100 alphas over two decades, and goes on at that pace while the error still falls.
 GRID_RATIO = 0.01 ** (1 / 99)
@@ -30,7 +31,7 @@ LEAST_TAU = 1e-6
 class Curve(NamedTuple):
     """Held-out mean loss along the path, above its least, and the held-out residuals there.
 
-    `resid` and `weights` have an entry for each row of each fold.
+    `resid` and `weights` have an entry for each row of each fold. `coef` is the folds' mean.
     """
 
     alphas: Floats
@@ -39,6 +40,11 @@ class Curve(NamedTuple):
     best: int
     resid: Floats
     weights: Floats
+    coef: Floats
+
+    @property
+    def alpha(self) -> float:
+        return float(self.alphas[self.best])
 
 
 @dataclass
@@ -64,9 +70,11 @@ class Tuner:
     def split(self, counts: Floats, n_folds: int) -> Floats:
         return split_rows(np.abs(self.problem.y), counts, n_folds, self.rng)
 
-    def cross_validate(self, tau: float, folds: Floats) -> Curve:
+    def cross_validate(self, tau: float, folds: Floats, penalty: Penalty | None = None) -> Curve:
         """The held-out loss is Huber's, so a wild row sways the choice no more than a clipped one."""
-        problem = replace(self.at(tau), tolerance=FOLD_TOLERANCE)
+        problem = replace(
+            self.at(tau), penalty=penalty or self.problem.penalty, tolerance=FOLD_TOLERANCE
+        )
         held_out = folds * self.sampling
         whole = held_out.sum(axis=0)
         fits = [Fit(problem, (folds.sum(axis=0) - fold) * self.sampling) for fold in folds]
@@ -75,14 +83,21 @@ class Tuner:
         sizes = held_out.sum(axis=1)
         null = np.array([fit.fitted() for fit in fits])
         null_resid = problem.y - null
-        losses, least, best, best_fit, converged = [], np.inf, 0, null, True
+        losses, least, best, best_fit = [], np.inf, 0, null
+        coef: Batched = fits[0].coef.copy()
         for step, _ in enumerate(follow(fits, grid)):
             self.tick()
-            converged &= all(fit.converged for fit in fits)
+            if step and not all(fit.converged for fit in fits):
+                # Far past the least error a fold may chase a wild row; that only ends the path.
+                self.converged &= step > best + 2
+                break
             fitted = np.array([fit.fitted() for fit in fits])
-            losses.append(np.vecdot(held_out, problem.loss.change(null_resid, fitted - null)) / sizes)
+            losses.append(
+                np.vecdot(held_out, problem.loss.change(null_resid, fitted - null)) / sizes
+            )
             if (loss := losses[-1] @ sizes / sizes.sum()) < least - 1e-9 * abs(loss):
                 least, best, best_fit = loss, step, fitted
+                coef = sum(fit.coef for fit in fits) / len(fits)
             if not grid[0] or (
                 step >= best + PATIENCE and self._is_past_the_least(fits, losses[-1] - losses[best])
             ):
@@ -90,8 +105,7 @@ class Tuner:
         excess = np.array(losses) - losses[best]
         errors = excess.std(axis=1, ddof=1) / np.sqrt(len(folds))
         alphas, mean = grid[: len(losses)], excess @ sizes / sizes.sum()
-        self.converged &= converged
-        return Curve(alphas, mean, errors, best, (problem.y - best_fit)[used], held_out[used])
+        return Curve(alphas, mean, errors, best, (problem.y - best_fit)[used], held_out[used], coef)
 
     def _is_past_the_least(self, fits: list[Fit], rise: Floats) -> bool:
         """Whether the folds have fitted enough noise, or all columns, for the path to end."""
@@ -100,9 +114,24 @@ class Tuner:
         is_clear = rise.mean() > rise.std(ddof=1) / np.sqrt(len(rise))
         return bool(selected >= room or (is_clear and selected >= room / 4))
 
-    def fit_at(self, tau: float, alpha: float, weights: Floats) -> Fit:
+    def fit_at(self, tau: float, alpha: float, weights: Floats, start: Floats | None = None) -> Fit:
+        """A concave penalty has local minima, so it also tries `start` and keeps the lower."""
         fit = Fit(self.at(tau), weights)
         approach(fit, alpha)
+        if start is not None and fit.problem.penalty.fall is not None:
+            other = fit.copy(fit.problem)
+            other.coef = start.copy()
+            other.resid = (self.problem.y - other.fitted())[other.rows]
+            move_to([other], alpha)
+            shift = (other.fitted() - fit.fitted())[fit.rows]
+            change = fit.problem.penalty.on(slice(None), alpha).change(
+                abs(fit.coef), abs(other.coef)
+            )
+            if (
+                other.converged
+                and change + fit.shares @ fit.problem.loss.change(fit.resid, shift) < 0
+            ):
+                fit = other
         self.converged &= fit.converged
         return fit
 
@@ -122,7 +151,7 @@ class Tuner:
             resid, weights = [], []
             for own, other, parts in zip(halves, halves[::-1], folds, strict=True):
                 curve = self.cross_validate(tau, parts)
-                fit = self.fit_at(tau, curve.alphas[curve.best], own * self.sampling)
+                fit = self.fit_at(tau, curve.alpha, own * self.sampling, curve.coef)
                 room = max(other.sum() - fit.n_selected(), other.sum() / 10)
                 resid.append((self.problem.y - fit.fitted())[other > 0])
                 weights.append((other * self.sampling)[other > 0] / (2 * room))
@@ -132,7 +161,9 @@ class Tuner:
                 break
         return tau
 
-    def out_of_sample_tau(self, c: float, folds: Floats) -> tuple[float, Curve] | None:
+    def out_of_sample_tau(
+        self, c: float, folds: Floats, concave: Penalty
+    ) -> tuple[float, Curve] | None:
         """`c` times the MAD of held-out residuals, with its curve. None if that MAD is zero."""
         tau = c * mad(self.first_residuals(), self.weights)
         for rounds_left in reversed(range(MAX_TAU_ROUNDS)):
@@ -141,9 +172,25 @@ class Tuner:
             curve = self.cross_validate(tau, folds)
             wanted = c * mad(curve.resid, curve.weights)
             if abs(wanted / tau - 1) < TAU_TOLERANCE or not rounds_left:
-                return tau, curve
+                return self._without_shrinkage(c, folds, concave, tau, curve)
             tau = wanted
         return None
+
+    def _without_shrinkage(
+        self, c: float, folds: Floats, concave: Penalty, tau: float, curve: Curve
+    ) -> tuple[float, Curve]:
+        """The lasso's shrinkage can make its held-out residuals several times the errors' size.
+
+        Those of a concave penalty give a second tau, which is kept if it predicts better.
+        """
+        if self.problem.penalty.fall is None:
+            pilot = self.cross_validate(tau, folds, concave)
+            lower = c * mad(pilot.resid, pilot.weights)
+            if LEAST_TAU < lower < tau * (1 - TAU_TOLERANCE):
+                other = self.cross_validate(lower, folds)
+                if curve.weights @ Huber(lower).change(curve.resid, curve.resid - other.resid) < 0:
+                    return lower, other
+        return tau, curve
 
     def lepski(self) -> tuple[Fit, Floats]:
         """The chosen fit, and the grid of taus."""

@@ -1,0 +1,60 @@
+"""The paper's Table 1, and our other sparse fits: python docs/replication/sparse.py [samples]
+
+n = 250 and d = 1000 covariates uniform on (-1.5, 1.5). The intercept and 20 slopes are 3.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import statsmodels.api as sm
+from joblib import Parallel, delayed
+from laws import PAPER_ERRORS
+from sklearn.linear_model import LassoCV
+
+import robustreg as rr
+
+TRUTH = np.r_[np.full(21, 3.0), np.zeros(980)]
+FITS = {
+    "adaptive": {},
+    "one-step": {"method": "one-step"},
+    "two-step": {"method": "two-step"},
+    "two-step MCP": {"method": "two-step", "penalty": "mcp"},
+    "two-step SCAD": {"method": "two-step", "penalty": "scad"},
+    "Lepski": {"method": "lepski"},
+}
+
+
+def measures(params):
+    error, chosen = params - TRUTH, params != 0
+    return [np.abs(error).sum(), np.linalg.norm(error), chosen[21:].sum(), 20 - chosen[1:21].sum()]
+
+
+def one_sample(errors, seed):
+    warnings.filterwarnings("ignore", module="sklearn")
+    rng = np.random.default_rng(seed)
+    design = sm.add_constant(rng.uniform(-1.5, 1.5, (250, 1000)))
+    y = design @ TRUTH + PAPER_ERRORS[errors](rng, 250)
+    lasso = LassoCV(eps=0.01, cv=5).fit(design[:, 1:], y)
+    model = rr.AdaptiveHuberRLM(y, design)
+    fits = {name: model.fit_regularized(**options) for name, options in FITS.items()}
+    low, high = fits["two-step"].debias(["x1", "x2", "x500", "x501"]).conf_int().to_numpy().T
+    covered = (low <= [3, 3, 0, 0]) & (high >= [3, 3, 0, 0])
+    estimates = [np.r_[lasso.intercept_, lasso.coef_], *(fit.params for fit in fits.values())]
+    return [measures(params) for params in estimates], covered
+
+
+if __name__ == "__main__":
+    samples = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+    print("| Errors | Fit | l1 error | l2 error | False positives | False negatives |")
+    print("|---|---|---|---|---|---|")
+    coverage = {}
+    for errors in PAPER_ERRORS:
+        runs = Parallel(-1)(delayed(one_sample)(errors, seed) for seed in range(samples))
+        means = np.mean([run[0] for run in runs], axis=0)
+        coverage[errors] = np.mean([run[1] for run in runs], axis=0).reshape(2, 2).mean(axis=1)
+        for name, (l1, l2, extra, missed) in zip(["Lasso", *FITS], means, strict=True):
+            ratios = f"{l1 / means[0, 0]:.3f} | {l2 / means[0, 1]:.3f}"
+            print(f"| {errors} | {name} | {ratios} | {extra:.1f} | {missed:.2f} |", flush=True)
+    for errors, (signal, null) in coverage.items():
+        print(f"{errors}: debiased intervals cover {signal:.1%} of signals, {null:.1%} of zeros")
