@@ -6,19 +6,30 @@ and NumPy arrays. Every later release must open it: keep this module's name, `re
 """
 
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from robustreg._data.observations import Observations
 from robustreg._data.saving import State, observations_from_state, observations_state
 from robustreg._solvers.huber import HuberFit
+from robustreg._solvers.resistant.fit import Lad, Lts, Mm, ResistantFit
 from robustreg._solvers.sparse.fit import SparseFit
 from robustreg.inference.intervals import Uncertainty
 from robustreg.inference.request import Answer, Request
 from robustreg.norms import NORMS, HuberNorm
 from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
 from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
+from robustreg.regression.filtered import FilteredRLM
+from robustreg.regression.filtered_results import FilteredResults, Filtering
 from robustreg.regression.linear_results import LinearResults, LinearResultsWrapper
 from robustreg.regression.regularized_results import Choices, RegularizedResults
+from robustreg.regression.resistant import LAD, LTS, MM
+from robustreg.regression.resistant_results import (
+    LADResults,
+    LTSResults,
+    MMResults,
+    ResistantResults,
+)
 from robustreg.regression.results import RobustResults, RobustResultsWrapper
 
 FORMAT = 1
@@ -111,7 +122,43 @@ def _load_regularized(state: State, observations: Observations) -> RegularizedRe
     return RegularizedResults(model, SparseFit(**state["fit"]), Choices(**state["choices"]))
 
 
+def _save_resistant(results: ResistantResults) -> State:
+    return {"fit": results._fit._asdict(), "estimator": asdict(results._estimator)}
+
+
+def _resistant_loader(
+    model: Any, estimator: Any, results: Any
+) -> Callable[[State, Observations], Any]:
+    def load(state: State, observations: Observations) -> Any:
+        fit, settings = ResistantFit(**state["fit"]), estimator(**state["estimator"])
+        return results(model(observations, None), fit, settings, *_inference(state))
+
+    return load
+
+
+def _save_filtered(results: FilteredResults) -> State:
+    inner = _save(results._inner, None)  # its rows follow from ours
+    return {
+        "filtering": results._filtering._asdict(),
+        "inner": inner,
+        "M": _save_norm(results.model.M),
+    }
+
+
+def _load_filtered(state: State, observations: Observations) -> FilteredResults:
+    filtering = Filtering(**state["filtering"])
+    kept = (
+        observations if observations.endog is None else observations.with_counts(filtering.counts)
+    )
+    model = FilteredRLM(observations, None, _load_norm(state["M"]))
+    return FilteredResults(model, _load(state["inner"], kept), filtering)
+
+
 _KINDS: dict[str, tuple[type, Callable[[Any], State], Callable[[State, Observations], Any]]] = {
     "adaptive_huber": (AdaptiveHuberResults, _save_huber, _load_huber),
     "regularized": (RegularizedResults, _save_regularized, _load_regularized),
+    "lad": (LADResults, _save_resistant, _resistant_loader(LAD, Lad, LADResults)),
+    "lts": (LTSResults, _save_resistant, _resistant_loader(LTS, Lts, LTSResults)),
+    "mm": (MMResults, _save_resistant, _resistant_loader(MM, Mm, MMResults)),
+    "filtered": (FilteredResults, _save_filtered, _load_filtered),
 }

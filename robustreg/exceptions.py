@@ -8,6 +8,7 @@ __all__ = [
     "ConvergenceWarning",
     "DataError",
     "DegenerateFitWarning",
+    "FilterWarning",
     "FormulaError",
     "InferenceWarning",
     "MissingDataError",
@@ -33,6 +34,10 @@ class FormulaError(ValueError):
 
 class DegenerateFitWarning(ModelWarning):
     """The residuals have no spread for tau to be set by: an exact fit, or a MAD of zero."""
+
+
+class FilterWarning(ModelWarning):
+    """The covariate filter stopped at its budget."""
 
 
 class InferenceWarning(ModelWarning):

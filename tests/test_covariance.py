@@ -134,7 +134,7 @@ def test_forms_of_groups_and_layouts_agree(frame):
 def test_a_row_with_its_own_dummy_gets_the_pooled_variance(frame, cov_type, options):
     frame["own"] = (frame.index == 5) * 1.0
     fit = smf.adaptive_huber("y ~ x + own", frame).fit("one-step", cov_type, options)
-    assert 0.9 < fit.bse["own"] / np.sqrt(fit.scale) < 1.15
+    assert 0.9 < fit.bse["own"] / fit.scale < 1.15
     assert ("pooled variance" in (fit.summary().extra_txt or "")) == (cov_type != "nonrobust")
 
 

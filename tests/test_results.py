@@ -49,7 +49,6 @@ def test_scalars_equal_ols(pair):
     for name in [
         "rsquared",
         "rsquared_adj",
-        "scale",
         "mse_resid",
         "fvalue",
         "f_pvalue",

@@ -60,6 +60,15 @@ def test_every_released_format_opens(path, boston):
         assert np.isfinite(fit.get_robustcov_results("HC3").bse).all()
 
 
+@pytest.mark.parametrize(
+    "path", sorted(RESULTS.glob("format_*/*.sparse")), ids=lambda p: p.parent.name
+)
+def test_every_released_format_of_a_sparse_fit_opens(path, boston):
+    fit = sm.load(path)
+    assert_allclose(fit.predict(boston[::4][:3]), json.loads(path.with_suffix(".json").read_text()))
+    assert fit.debias().bse.notna().all()
+
+
 def test_the_current_format_has_files_to_test_with():
     assert list(RESULTS.glob(f"format_{_storage.FORMAT}/*.pickle"))
 

@@ -93,7 +93,17 @@ def test_compare_sets_the_methods_side_by_side(frame):
 
     frame.loc[3, "x"] = np.nan
     table = rr.compare("y ~ half(x)", frame, cov_type="cluster", cov_kwds={"groups": "firm"})
-    assert list(table.tables[0]) == ["OLS", "Huber", "adaptive", "one-step", "two-step"]
+    assert list(table.tables[0]) == [
+        "OLS",
+        "Huber",
+        "adaptive",
+        "one-step",
+        "two-step",
+        "LAD",
+        "LTS",
+        "MM",
+    ]
+    assert table.results["LTS"].cov_kwds["scheme"] == "cluster"
     groups = frame.firm.drop(3)
     ols = smf.ols("y ~ half(x)", frame).fit(
         cov_type="cluster", cov_kwds={"groups": groups}, use_t=True

@@ -1,6 +1,6 @@
 """The clean data that every model works on, and the way to it from arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,7 +10,8 @@ from robustreg._arguments import check_choice
 from robustreg._data.arrays import as_floats, as_vector, require_finite, surely_finite, to_pandas
 from robustreg._data.rows import Rows
 from robustreg._data.weights import Weights, read_weights
-from robustreg._typing import Floats
+from robustreg._solvers.resistant.filter import find_dummies
+from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError
 
 if TYPE_CHECKING:
@@ -39,6 +40,22 @@ class Observations:
     n_weightless: int = 0
     terms: "Terms | None" = None
     witness: Floats | None = None
+
+    def with_counts(self, counts: Floats) -> "Observations":
+        """These observations with new frequency weights; rows with none are left out."""
+        keep = counts > 0
+        weights = self.weights._replace(counts=None if self.weights.counts is None else counts)
+        rows = {"endog": self.endog[keep], "exog": self.exog[keep], "rows": self.rows.where(keep)}
+        return replace(self, **rows, weights=weights.where(keep), witness=None)
+
+    def dummies_and_continuous(self) -> tuple[Bools, Bools]:
+        """Two masks over the columns. A product of a factor and a number is in neither."""
+        dummies, mixed = find_dummies(self.exog), np.zeros(self.exog.shape[1], dtype=bool)
+        for term, columns in {} if self.terms is None else self.terms.info.term_slices.items():
+            kinds = {factor.levels is None for factor in term.factors}
+            dummies[columns] |= kinds == {False}
+            mixed[columns] = len(kinds) == 2
+        return dummies, ~dummies & ~mixed
 
     def require_unchanged(self) -> None:
         """Results are computed on first use, so a design that was not copied must stay as it was."""

@@ -47,6 +47,9 @@ class Rows:
         """Labels for messages: the index, or the positions in the user's arrays."""
         return self.used if self.given_index is None else self.index
 
+    def labels_where(self, mask: Bools) -> Any:
+        return np.flatnonzero(mask) if self.labels is None else self.labels[mask]
+
     def where(self, keep: Bools) -> "Rows":
         if keep.all():
             return self

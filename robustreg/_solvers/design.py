@@ -107,6 +107,7 @@ class Columns:
         """One problem, or some, of a batch."""
         assert self.weights is not None
         part = self._with(self.weights.T[problems].T, self.total[problems], self.gram[problems])
+        part.lost = None if self.lost is None else self.lost[problems]
         if self.drawn is not None and np.ndim(problems):
             part.drawn = self.drawn.T[problems].T
         return part

@@ -98,7 +98,7 @@ def _solve_carefully(design: Columns, y: Floats, rule: Rule, start: Floats | Non
     if isinstance(rule, Fixed):
         spread = min(spread, rule.tau)
     bound = GROSS * spread
-    y, own_params = _fit_lone_rows(design, y, np.flatnonzero(np.abs(y) > bound))
+    y, own_params = fit_lone_rows(design, y, np.flatnonzero(np.abs(y) > bound))
 
     for limit in (bound, GROSS * bound, np.inf):
         tame = y.clip(-limit, limit)
@@ -143,7 +143,7 @@ def _solve_tame(
     return found
 
 
-def _fit_lone_rows(design: Columns, y: Floats, rows: Ints) -> tuple[Floats, Floats]:
+def fit_lone_rows(design: Columns, y: Floats, rows: Ints) -> tuple[Floats, Floats]:
     """Fit those of `rows` that have a coefficient to themselves. Returns what is left, and the fit.
 
     Solved with the rest, a gross row's rounding error would spill into every other coefficient.

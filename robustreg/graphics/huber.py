@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 from statsmodels.base.wrapper import ResultsWrapper
 
 from robustreg._arguments import check_count, check_positive, listed
@@ -17,6 +16,7 @@ from robustreg._solvers.rules import Fixed
 from robustreg._solvers.sums import weigh
 from robustreg._typing import Floats
 from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, axes, figure, figure_of
+from robustreg.graphics.diagnostics import fit_with_rows
 from robustreg.norms import AdaptiveHuber, HuberNorm
 from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 
@@ -24,71 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_DRAWN = 20_000
 _MOST_PANELS = 24
-
-
-def plot_diagnostics(
-    results: AdaptiveHuberResults, n_labels: int = 8, fig: "Figure | None" = None
-) -> "Figure":
-    """The first step's residuals against fit, normal quantiles and leverage, and the rows' weights.
-
-    Plus and minus tau are drawn, and clipped rows are coloured. Past 20,000 rows, an even sample
-    of them is drawn together with the most extreme.
-
-    Parameters
-    ----------
-    results : AdaptiveHuberResults
-    n_labels : int
-        How many of the clipped rows to label, furthest first.
-    fig : Figure, optional
-
-    Examples
-    --------
-    >>> import robustreg as rr
-    >>> import robustreg.formula.api as smf
-    >>> fit = smf.adaptive_huber("crime ~ rooms + dist", rr.datasets.load_boston()).fit()
-    >>> len(rr.graphics.plot_diagnostics(fit).axes)
-    4
-    """
-    fit = _unwrapped(results)
-    resid, leverage = fit._fit.resid, fit.get_influence().hat_matrix_diag
-    count = len(resid)
-    rank = resid.argsort().argsort()
-    furthest = np.argsort(-np.abs(resid))
-    named = furthest[: min(check_count("n_labels", n_labels, 0), fit.clipped.sum())]
-    drawn = np.zeros(count, dtype=bool)
-    drawn[:: -(-count // _MOST_DRAWN)] = True
-    drawn[np.r_[named, furthest[:1000], leverage.argsort()[-1000:]]] = True
-    labels = fit.model._observations.rows.labels
-    panels = [
-        ("Fitted value", fit.fittedvalues, "Residual", resid),
-        ("Normal quantile", special.ndtri((rank + 0.5) / count), "Residual", resid),
-        ("Leverage", leverage, "Residual", resid),
-        ("Position of the row", np.arange(count), "Robustness weight", fit.weights),
-    ]
-    fig = figure(fig, 9, 7)
-    for ax, (xlabel, x, ylabel, y) in zip(fig.subplots(2, 2).flat, panels, strict=True):
-        for rows, colour, name in (
-            (~fit.clipped, INSIDE, "inside"),
-            (fit.clipped, CLIPPED, "clipped"),
-        ):
-            ax.plot(x[rows & drawn], y[rows & drawn], ".", color=colour, alpha=0.7, label=name)
-        if y is resid:
-            ax.axhline(fit.tau, color=GUIDE, linestyle="--", label=f"±τ = {fit.tau:.5g}")
-            ax.axhline(-fit.tau, color=GUIDE, linestyle="--")
-        for row in named:
-            text = str(row if labels is None else labels[row])
-            style: dict[str, Any] = {
-                "textcoords": "offset points",
-                "fontsize": 8,
-                "parse_math": False,
-            }
-            ax.annotate(text, (x[row], y[row]), (4, 1), **style)
-        ax.set(xlabel=xlabel, ylabel=ylabel)
-        ax.margins(0.08)
-    fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    return fig
 
 
 def plot_tau_path(
@@ -119,7 +55,7 @@ def plot_tau_path(
     >>> [ax.get_title() for ax in rr.graphics.plot_tau_path(fit, ["rooms"]).axes]
     ['rooms']
     """
-    fit = _unwrapped(results)
+    fit = fit_with_rows(results, AdaptiveHuberResults)
     names = fit.model.exog_names
     terms = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
     if not 0 < len(terms) <= _MOST_PANELS or any(term not in names for term in terms):
@@ -171,7 +107,7 @@ def plot_censored_equation(
     'root τ = 5'
     """
     if isinstance(results, (ResultsWrapper, AdaptiveHuberResults)):
-        fit = _unwrapped(results)
+        fit = fit_with_rows(results, AdaptiveHuberResults)
         resid, weights = fit._fit.resid, fit.model._design.weights
         z = fit.norm.z if isinstance(fit.norm, AdaptiveHuber) else None
         default = censored_level(fit.nobs, int(fit.df_model), z)
@@ -231,13 +167,3 @@ def plot_norm(norm: Any, limit: float | None = None, fig: "Figure | None" = None
         ax.set(title=title, xlabel="Residual")
     fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return fig
-
-
-def _unwrapped(results: Any) -> AdaptiveHuberResults:
-    fit = getattr(results, "_results", results)
-    if not isinstance(fit, AdaptiveHuberResults):
-        raise TypeError(f"results must come from AdaptiveHuberRLM.fit, not be {type(fit).__name__}")
-    fit._require_data("A plot")
-    if fit._fit.exact:
-        raise ValueError("The fit is exact, so there are no residuals to plot")
-    return fit

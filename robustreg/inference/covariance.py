@@ -25,7 +25,10 @@ def heteroskedastic(influence: Influence, version: int) -> Floats:
     if extra is not None:
         extra = extra * np.sqrt(influence.df_factor if version else 1)
         weighted = weigh(extra, counts)
-        meat = _bordered(meat, (weighted * psi) @ matrix, weighted @ extra)
+        edge, corner = (weighted * psi) @ matrix, weighted @ extra
+        if influence.extra_excess:  # but never so much that the matrix is indefinite
+            corner = max(corner - influence.extra_excess, edge @ np.linalg.lstsq(meat, edge)[0])
+        meat = _bordered(meat, edge, corner)
     return _sandwich(influence.loading(), meat) + gram(influence.lone_effects)
 
 

@@ -27,6 +27,7 @@ class Influence:
     curvature : each row's weight in `hessian`, before its sampling and frequency weights.
     mix : what a second step makes of a change in the first step's coefficients.
     extra, extra_effect : each row's score in a second step, and the coefficients' response to it.
+    extra_excess : the part of the sum of `extra` squared that is not variance.
     allowance : the bias that clipping a long tail may have caused.
     thin : whether clipping left some coefficient with one row inside, or none.
     """
@@ -41,11 +42,12 @@ class Influence:
     allowance: Floats
     extra: Floats | None = None
     extra_effect: Floats = field(default_factory=lambda: np.zeros(0))
+    extra_excess: float = 0.0
     thin: bool = False
 
     @cached_property
     def bread(self) -> Floats:
-        scale = self.design.gram.diagonal() ** -0.5
+        scale = self.hessian.diagonal() ** -0.5
         return scale[:, None] * np.linalg.inv(scale[:, None] * self.hessian * scale) * scale
 
     def loading(self, bread: Floats | None = None) -> Floats:
@@ -131,14 +133,14 @@ def huber_influence(
         design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size)
     )
     if len(clipped):
-        influence = _mend_thin_levels(influence, resid)
+        influence = mend_thin_levels(influence, resid)
     if allow_for_skew:
         skew = weigh(_skew_scores(psi, tau / unit), design.weights)
         influence.allowance = influence.bread @ design.moment(skew)
     return influence
 
 
-def _mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
+def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
     """Where clipping leaves a coefficient one row inside or none, give it least squares' error.
 
     The rows inside then say nothing of how widely that level's rows lie. Its rows get the

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from robustreg._arguments import Seed, check_choice, check_flag, listed, warn
-from robustreg._data.observations import Missing
+from robustreg._arguments import Seed, check_choice, check_flag, warn
 from robustreg._progress import progress
 from robustreg._solvers.huber import fit_huber
 from robustreg._solvers.sparse.fit import LossName
@@ -14,7 +13,7 @@ from robustreg._solvers.sparse.penalties import PenaltyName
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
 from robustreg.inference.intervals import Interval
 from robustreg.inference.request import CovType, read_request
-from robustreg.norms import NORMS, AdaptiveHuber, HuberNorm, MADHuber
+from robustreg.norms import AdaptiveHuber, MADHuber
 from robustreg.regression import regularized
 from robustreg.regression.adaptive_huber_results import (
     EXACT_FIT,
@@ -24,7 +23,7 @@ from robustreg.regression.adaptive_huber_results import (
     Method,
 )
 from robustreg.regression.linear_results import LinearResultsWrapper
-from robustreg.regression.model import RobustModel
+from robustreg.regression.model import NormModel
 from robustreg.regression.regularized import SparseMethod
 from robustreg.regression.regularized_results import (
     STOPPED_SHORT,
@@ -37,7 +36,7 @@ from robustreg.regression.results import RobustResultsWrapper
 _DEFAULT_NORMS = {"adaptive": AdaptiveHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
 
 
-class AdaptiveHuberRLM(RobustModel):
+class AdaptiveHuberRLM(NormModel):
     """Regression for the mean under heavy-tailed or skewed errors.
 
     Residuals are clipped at a threshold, tau, that is solved for together with the coefficients.
@@ -71,23 +70,6 @@ class AdaptiveHuberRLM(RobustModel):
     >>> fit.params[["rooms", "dist"]].round(4).tolist(), round(fit.tau, 4)
     ([-1.8877, -1.3783], 55.8525)
     """
-
-    def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        M: HuberNorm | None = None,
-        weights: Any = None,
-        freq_weights: Any = None,
-        missing: Missing = "none",
-    ) -> None:
-        if M is not None and type(M) not in NORMS.values():
-            raise TypeError(
-                f"M must be an instance of one of robustreg.norms ({listed(NORMS)}), not {M!r}. "
-                "statsmodels' HuberT(t) corresponds to MADHuber(c=t)."
-            )
-        self.M = M
-        super().__init__(endog, exog, weights, freq_weights, missing)
 
     def fit(
         self,

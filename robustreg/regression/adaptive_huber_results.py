@@ -18,7 +18,7 @@ from robustreg.inference.intervals import Interval
 from robustreg.inference.request import Request
 from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, HuberNorm
 from robustreg.regression.model import RobustModel
-from robustreg.regression.results import RobustResults
+from robustreg.regression.results import RobustResults, RowView
 from robustreg.regression.summary import Description, number
 
 Method = Literal["adaptive", "one-step", "two-step"]
@@ -206,6 +206,9 @@ class AdaptiveHuberResults(RobustResults):
     @cached_property
     def _rule(self) -> Rule | Refitting:
         return self._given_norm._rule(self.model._design, self.model.endog, self.model.freq_weights)
+
+    def _row_view(self) -> RowView:
+        return RowView(self._fit.resid, self.tau, "τ", self.clipped, "clipped", self.weights)
 
     def _refit(self, batch: Columns) -> tuple[Floats, Bools]:
         return refit_huber(batch, self._fit, self._rule)

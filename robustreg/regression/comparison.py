@@ -1,21 +1,18 @@
 """Several estimators side by side."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
 from statsmodels.iolib.summary2 import summary_col
 
-from robustreg._arguments import check_choice
 from robustreg.inference.intervals import Interval
 from robustreg.inference.request import CovType
-from robustreg.norms import FixedHuber, MADHuber
-from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
+from robustreg.regression.estimators import Estimator, fit_named, observe, read_methods
 from robustreg.regression.summary import number
 from robustreg.regression.tables import Summary2
 
-Estimator = Literal["OLS", "Huber", "adaptive", "one-step", "two-step"]
+UNFILTERED = tuple(name for name in get_args(Estimator) if not name.startswith("filtered"))
 
 
 class Comparison(Summary2):
@@ -36,7 +33,7 @@ class Comparison(Summary2):
 def compare(
     formula: str,
     data: Any,
-    methods: Sequence[Estimator] = get_args(Estimator),
+    methods: Sequence[Estimator] = UNFILTERED,
     *,
     cov_type: CovType = "HC3",
     cov_kwds: Mapping[str, Any] | None = None,
@@ -51,8 +48,11 @@ def compare(
     ----------
     formula : str
     data : DataFrame or dict
-    methods : sequence of {"OLS", "Huber", "adaptive", "one-step", "two-step"}
-        The columns. "Huber" is the classical fit: tau at 1.345 MADs, and no intercept correction.
+    methods : sequence of str
+        The columns: by default "OLS", "Huber", "adaptive", "one-step", "two-step", "LAD", "LTS"
+        and "MM", and on request "filtered Huber", "filtered LAD" and "filtered LTS". "Huber" is
+        the classical fit, with tau at 1.345 MADs and no intercept correction. LTS always has
+        bootstrap errors, so leave it out where the data are large.
     cov_type, cov_kwds, interval
         As in :meth:`AdaptiveHuberRLM.fit`.
     stars : bool
@@ -72,41 +72,30 @@ def compare(
     >>> table.tables[0].loc["rooms"].tolist()[:3]
     ['-1.8062***', '-0.6245***', '-1.8877***']
     """
-    names: list[Any] = [methods] if isinstance(methods, str) else list(methods)
-    for name in names or [None]:
-        check_choice("Each of methods", name, Estimator)
-    if "M" in kwargs:
-        raise TypeError("compare does not accept M: each method has its own norm")
-    depth = kwargs.pop("eval_env", 0)
-    depth = depth + 1 if isinstance(depth, int) and depth >= 0 else depth
-    shared = AdaptiveHuberRLM.from_formula(formula, data, eval_env=depth, **kwargs)
-    # Least squares is Huber's fit with a tau that no residual reaches.
-    unreached = min(1e8 * float(np.abs(shared.endog).max()), 1e308) or 1.0
-    classical = {"OLS": FixedHuber(unreached), "Huber": MADHuber()}
-    results = {}
-    for name in names:
-        model = AdaptiveHuberRLM(shared._observations, None, classical.get(name))
-        method: Any = "one-step" if name in classical else name
-        results[str(name)] = model.fit(method, cov_type, cov_kwds, interval)
-
+    names, shared = read_methods(methods), observe(formula, data, kwargs)
+    inference = {"cov_type": cov_type, "cov_kwds": cov_kwds, "interval": interval}
+    results = {name: fit_named(name, shared, **inference) for name in names}
     table = summary_col(
         list(results.values()), float_format, list(results), stars, include_r2=False
     )
-    facts = {
-        name: {
-            "tau": "" if name == "OLS" else number(fit.tau),
-            "Intercept correction": _optional(fit.intercept_correction),
-            "Rows clipped": str(fit.n_clipped),
-            "N": f"{fit.nobs:.0f}",
-        }
-        for name, fit in results.items()
-    }
-    table.tables[0] = pd.concat([table.tables[0], pd.DataFrame(facts)])
-    table.extra_txt[0] = f"Standard errors ({cov_type}) in parentheses."
-    if dropped := shared._observations.n_missing:
-        table.add_text(f"{dropped} row(s) with missing values were dropped.")
+    facts = pd.DataFrame({name: _facts(name, fit) for name, fit in results.items()})
+    table.tables[0] = pd.concat([table.tables[0], facts[(facts != "").any(axis=1)]])
+    others = "; bootstrap for LTS" * any(fit.cov_type != cov_type for fit in results.values())
+    table.extra_txt[0] = f"Standard errors ({cov_type}{others}) in parentheses."
+    if shared.n_missing:
+        table.add_text(f"{shared.n_missing} row(s) with missing values were dropped.")
     return Comparison(table, results)
 
 
-def _optional(value: float | None) -> str:
-    return "" if value is None else number(value)
+def _facts(name: str, fit: Any) -> dict[str, str]:
+    def shown(attribute: str, form: Any) -> str:
+        value = None if name == "OLS" else getattr(fit, attribute, None)
+        return "" if value is None else form(value)
+
+    return {
+        "tau": shown("tau", number),
+        "Intercept correction": shown("intercept_correction", number),
+        "Rows clipped": shown("n_clipped", str),
+        "Rows flagged": shown("n_flagged", str),
+        "N": f"{fit.nobs:.0f}",
+    }

@@ -26,7 +26,7 @@ class RobustInfluence:
     hat_matrix_diag : ndarray
         Leverage in the design, whether or not the row is clipped.
     resid_studentized, resid_studentized_internal, resid_studentized_external : ndarray
-        Residuals over the spread of the clipped residuals, which wild rows do not inflate.
+        Residuals over the fit's scale, which wild rows do not inflate.
     dfbeta, dfbetas : ndarray
         The coefficients less what they would be without the row; plain, and in standard errors.
     cooks_distance : tuple
@@ -48,7 +48,7 @@ class RobustInfluence:
 
     @cached_property
     def resid_studentized_internal(self) -> Floats:
-        spread = self._influence.unit * np.sqrt(self._influence.variance * self._room)
+        spread = self.results.scale * np.sqrt(self._room)
         return weigh(self.results.resid, self._root_weights) / spread
 
     @property

@@ -21,6 +21,7 @@ from robustreg._solvers.conditioning import RankError, working_design
 from robustreg._solvers.design import Columns
 from robustreg._typing import Floats
 from robustreg.exceptions import CollinearityError, DataError
+from robustreg.norms import NORMS, HuberNorm
 from robustreg.regression._model_data import Data
 
 
@@ -209,6 +210,27 @@ class RobustModel(LikelihoodModel):
             for key, value in vars(self).items()
             if key not in ("data", "_working_design")
         }
+
+
+class NormModel(RobustModel):
+    """A model that takes a rule for Huber's tau."""
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        M: HuberNorm | None = None,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: Missing = "none",
+    ) -> None:
+        if M is not None and type(M) not in NORMS.values():
+            raise TypeError(
+                f"M must be an instance of one of robustreg.norms ({listed(NORMS)}), not {M!r}. "
+                "statsmodels' HuberT(t) corresponds to MADHuber(c=t)."
+            )
+        self.M = M
+        super().__init__(endog, exog, weights, freq_weights, missing)
 
 
 def _columns_by_name(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:

@@ -40,7 +40,7 @@ class PredictionResults:
     ----------
     predicted_mean, se_mean, var_pred_mean : ndarray
     se_obs : ndarray
-        `se_mean` combined with the spread of the clipped residuals.
+        `se_mean` combined with the fit's scale.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class PredictionResults:
         self._intervals, self._quantiles = intervals, quantiles
         self.predicted = self.predicted_mean = intervals.effect
         self.se = self.se_mean = intervals.se
-        self.var_resid, self.df, self.row_labels = scale, df, row_labels
+        self._scale, self.df, self.row_labels = scale, df, row_labels
 
     @property
     def var_pred_mean(self) -> Floats:
@@ -64,7 +64,7 @@ class PredictionResults:
 
     @property
     def se_obs(self) -> Floats:
-        return np.hypot(self.se_mean, np.sqrt(self.var_resid))
+        return np.hypot(self.se_mean, self._scale)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
         """Intervals for the mean or, with `obs`, for a new observation.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 from statsmodels.base import wrapper
@@ -24,6 +24,17 @@ from robustreg.regression.summary import Description, summarise, summarise2
 from robustreg.regression.tables import Summary, Summary2
 
 
+class RowView(NamedTuple):
+    """The rows as a diagnostic plot shows them."""
+
+    resid: Floats
+    threshold: float
+    threshold_name: str
+    marked: Bools
+    marked_name: str
+    weights: Floats
+
+
 class RobustResults(LinearResults, LikelihoodModelResults):
     """The base of the results here. Covariances and diagnostics are computed on first use.
 
@@ -38,7 +49,8 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     n_dropped : int
         Rows left out for missing values.
     scale, mse_resid : float
-        The variance of the clipped residuals.
+        A robust standard deviation of the errors, as in statsmodels' RLM, and its square. For
+        Huber's fits it is that of the clipped residuals.
     fvalue, f_pvalue : float
         The Wald test that all slopes are zero.
     cov_type, cov_kwds, interval, use_t
@@ -71,6 +83,11 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     def _refit(self, batch: Columns) -> tuple[Floats, Bools]:
         raise NotImplementedError
+
+    def _row_view(self) -> RowView:
+        raise NotImplementedError
+
+    _read_request: ClassVar[Any] = staticmethod(read_request)
 
     def _describe(self) -> Description:
         raise NotImplementedError
@@ -108,15 +125,11 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     @cached_property
     def scale(self) -> float:
         influence = self._influence
-        return (
-            0.0
-            if influence is None
-            else float(influence.variance) * influence.unit * influence.unit
-        )
+        return 0.0 if influence is None else float(np.sqrt(influence.variance) * influence.unit)
 
     @property
     def mse_resid(self) -> float:
-        return self.scale
+        return self.scale * self.scale
 
     # Inference.
 
@@ -142,7 +155,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     @property
     def normalized_cov_params(self) -> Floats:
-        return self.cov_params_default / (self.scale or np.nan)
+        return self.cov_params_default / (self.mse_resid or np.nan)
 
     def cov_params(
         self,
@@ -254,7 +267,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         """
         self._require_data("get_robustcov_results")
         interval = self.interval if interval is None else interval
-        request = read_request(cov_type, cov_kwds, interval, self.model._observations)
+        request = self._read_request(cov_type, cov_kwds, interval, self.model._observations)
         other = self._copy()
         for name in ("_answer", "cov_params_default", "bse"):
             other.__dict__.pop(name, None)

@@ -21,6 +21,10 @@ fits = {
         "two-step", "bootstrap", options
     ),
     "bare": smf.adaptive_huber(FORMULA, boston).fit(),
+    "lad": smf.lad(FORMULA, boston).fit(),
+    "lts": smf.lts(FORMULA, boston).fit(cov_kwds={"n_boot": 20}),
+    "mm": smf.mm(FORMULA, boston).fit(),
+    "filtered": smf.filtered_rlm(FORMULA, boston).fit(n_remove=5),
 }
 fits["bare"].remove_data()
 folder = Path(__file__).with_name(f"format_{FORMAT}")
@@ -32,3 +36,6 @@ for name, fit in fits.items():
         "prediction": fit.get_prediction(boston[:3]).summary_frame().to_numpy().tolist(),
     }
     (folder / f"{name}.json").write_text(json.dumps(values))
+sparse = smf.adaptive_huber(FORMULA, boston).fit_regularized("two-step")
+sparse.save(folder / "regularized.sparse")
+(folder / "regularized.json").write_text(json.dumps(sparse.predict(boston[:3]).tolist()))

@@ -1,0 +1,99 @@
+"""What the high-breakdown estimators minimise. Each lowers its value by weighted least squares.
+
+Called on residuals (a column for each candidate) and row weights, a criterion gives the weights of
+that step and a value in the residuals' units.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._solvers.losses import Tukey
+from robustreg._solvers.sums import inner, weigh
+from robustreg._typing import Batched, Floats
+
+# The biweight's threshold at which an M-scale with 50% breakdown estimates a normal sigma.
+TUKEY_50 = 1.54764
+LEAST_SCALE = 1e-30
+
+
+def order_statistic(sizes: Batched, weights: Floats | None, share: float) -> Batched:
+    """In each column, the least value at or below which lies `share` of the weight."""
+    if weights is None:
+        rank = max(round(share * len(sizes)), 1) - 1
+        return np.partition(sizes.T, rank).T[rank]
+    order = sizes.T.argsort()
+    rank = (weights[order].cumsum(axis=1) >= share * weights.sum() * (1 - 1e-12)).argmax(axis=1)
+    columns = np.arange(len(rank))
+    return sizes[order[columns, rank], columns]
+
+
+@dataclass(frozen=True)
+class Trimmed:
+    """The root mean of the smallest squares, which make up `share` of the rows."""
+
+    share: float
+
+    def __call__(self, resid: Batched, weights: Floats | None) -> tuple[Batched, Batched]:
+        squares = resid * resid
+        cut = order_statistic(squares, weights, self.share)
+        column = None if weights is None else weights[:, None]
+        mass = (
+            max(round(self.share * len(resid)), 1)
+            if weights is None
+            else self.share * weights.sum()
+        )
+        kept = weigh((squares <= cut).astype(float), column)
+        if (extra := kept.sum(axis=0) - mass).any():  # rows at the cut share what room is left
+            edge = weigh((squares == cut).astype(float), column)
+            kept -= edge * (extra / edge.sum(axis=0))
+        return kept, np.sqrt(inner(kept, squares) / mass)
+
+    def tolerance(self, n_rows: int, n_columns: int) -> float:
+        """A hundredth of a standard error. Up to about 10,000 rows no exchange moves a fit so little."""
+        return 0.01 * np.sqrt(n_columns / n_rows) * min(n_rows / 1e4, 1)
+
+
+@dataclass(frozen=True)
+class BiweightScale:
+    """The scale at which the biweight's loss, as a part of its maximum, averages `mean_loss`."""
+
+    mean_loss: float
+
+    def __call__(self, resid: Batched, weights: Floats | None) -> tuple[Batched, Batched]:
+        shares = np.ones(len(resid)) if weights is None else weights
+        shares = shares / shares.sum()
+        middle = order_statistic(np.abs(resid), weights, 1 - self.mean_loss)
+        scale = np.maximum(middle / 0.6745, LEAST_SCALE)
+        for _ in range(100):
+            room = Tukey(TUKEY_50 * scale).room(resid)
+            squared = room * room
+            cubed = shares @ (squared * room)
+            # Newton's step in the logarithm of the scale.
+            step = (1 - cubed - self.mean_loss) / np.maximum(6 * (shares @ squared - cubed), 1e-3)
+            previous, scale = scale, np.maximum(scale * np.exp(step.clip(-0.4, 0.4)), LEAST_SCALE)
+            if np.abs(scale / previous - 1).max() < 1e-9:
+                break
+        return weigh(squared, None if weights is None else weights[:, None]), scale
+
+    def tolerance(self, n_rows: int, n_columns: int) -> float:
+        return 1e-8
+
+
+@dataclass(frozen=True)
+class Biweight:
+    """The biweight's mean loss at the fixed threshold `c`, as a root mean square."""
+
+    c: float
+
+    def __call__(self, resid: Batched, weights: Floats | None) -> tuple[Batched, Batched]:
+        room = Tukey(self.c).room(resid)
+        kept = weigh(room * room, None if weights is None else weights[:, None])
+        total = len(resid) if weights is None else weights.sum()
+        return kept, self.c * np.sqrt(np.maximum(1 - inner(kept, room) / total, 0) / 3)
+
+    def tolerance(self, n_rows: int, n_columns: int) -> float:
+        return 1e-10
+
+
+Criterion = Trimmed | BiweightScale | Biweight

@@ -1,0 +1,127 @@
+"""Dropping the rows that make the covariates' spread too wide in some direction."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from robustreg._solvers.conditioning import working_design
+from robustreg._solvers.order import mad, median
+from robustreg._solvers.resistant.lad import least_absolute
+from robustreg._solvers.sums import gram
+from robustreg._typing import Bools, Floats
+
+MOST_ROUNDS = 200
+LARGEST = 1e50
+
+
+class Filtered(NamedTuple):
+    kept: Bools
+    exhausted: bool
+
+
+def find_dummies(matrix: Floats) -> Bools:
+    """The columns that take no more than two values."""
+    lowest, highest = matrix.min(axis=0), matrix.max(axis=0)
+    some = matrix[:100]
+    dummies = ((some == lowest) | (some == highest)).all(axis=0)
+    for j in np.flatnonzero(dummies):
+        dummies[j] = ((matrix[:, j] == lowest[j]) | (matrix[:, j] == highest[j])).all()
+    return dummies
+
+
+@np.errstate(all="ignore")
+def continuous_part(matrix: Floats, dummies: Bools, continuous: Bools) -> Floats:
+    """The continuous columns with the dummies' effects taken out, so that a rare level survives.
+
+    They are standardised by median and MAD, and those whose MAD is zero are left out.
+    """
+    levels = matrix[:, dummies & (np.ptp(matrix, axis=0) > 0)]
+    design = None
+    if levels.shape[1]:
+        levels = (levels - levels.mean(axis=0)) / levels.std(axis=0)
+        triangle, order = linalg.qr(gram(levels), mode="r", pivoting=True)
+        independent = order[np.abs(triangle.diagonal()) > 1e-10 * len(levels)]
+        if len(independent) + 1 < len(levels):
+            design = working_design(np.column_stack([np.ones(len(levels)), levels[:, independent]]))
+    columns = []
+    for j in np.flatnonzero(continuous):
+        column = matrix[:, j].copy()
+        if design is not None and mad(column) > 0:
+            column = least_absolute(design, column)[1]
+        if (spread := mad(column)) > 0:
+            columns.append(((column - median(column)) / spread).clip(-LARGEST, LARGEST))
+    return np.array(columns).reshape(len(columns), len(matrix)).T
+
+
+def whiten_robustly(points: Floats) -> Floats:
+    """Standardised `points` in coordinates where their bulk is about standard normal."""
+    n_rows, n_columns = points.shape
+    for _ in range(3):
+        lengths = np.vecdot(points, points)
+        rotated = np.linalg.eigh(gram(points, 1 / np.maximum(lengths, 1e-300)))[1].T @ points.T
+        for row in rotated:
+            row -= median(row)
+            row /= mad(row) or 1.0
+        points = rotated.T
+
+    size = max(int(0.75 * n_rows), (n_rows + n_columns + 1) // 2)
+    size = min(size, n_rows)
+    whitened, inside = points, np.zeros(n_rows, dtype=bool)
+    for _ in range(20):
+        lengths = np.vecdot(whitened, whitened)
+        previous, inside = inside, lengths <= np.partition(lengths, size - 1)[size - 1]
+        if np.array_equal(previous, inside):
+            break
+        whitened = _whitened_by(points, inside)
+    lengths = np.vecdot(whitened, whitened)
+    reach = max(special.chdtri(n_columns, 0.01), np.partition(lengths, size - 1)[size - 1])
+    return _whitened_by(points, lengths <= reach)
+
+
+def _whitened_by(points: Floats, rows: Bools) -> Floats:
+    """Scaled so that the median squared distance is that of a normal sample."""
+    centred = points - rows @ points / rows.sum()
+    values, vectors = np.linalg.eigh(gram(centred, rows / rows.sum()))
+    whitened = centred @ (vectors / np.sqrt(np.maximum(values, 1e-12 * values[-1])))
+    middle = median(np.vecdot(whitened, whitened))
+    whitened *= np.sqrt(special.chdtri(points.shape[1], 0.5) / middle) if middle else 1
+    return whitened
+
+
+def _projections(points: Floats, kept: Bools) -> tuple[float, Floats]:
+    """The kept rows' largest variance in any direction, and every row's centred position along it."""
+    shares = kept / kept.sum()
+    centred = points - shares @ points
+    values, vectors = np.linalg.eigh(gram(centred, shares))
+    return values[-1], centred @ vectors[:, -1]
+
+
+def filter_until_stable(points: Floats, budget: int) -> Filtered:
+    n_rows, n_columns = points.shape
+    kept = np.ones(n_rows, dtype=bool)
+    while True:
+        variance, along = _projections(points, kept)
+        distance = np.abs(along - median(along[kept])) * kept
+        far = np.flatnonzero(distance > 3)
+        if variance <= 1.5 * (1 + np.sqrt(n_columns / n_rows)) ** 2 or not len(far):
+            return Filtered(kept, False)
+        room = budget - np.count_nonzero(~kept)
+        kept[far[np.argsort(-distance[far], kind="stable")[:room]]] = False
+        if len(far) > room:
+            return Filtered(kept, True)
+
+
+def filter_count(points: Floats, count: int, rng: np.random.Generator | None) -> Filtered:
+    """Drop rows one at a time, or in `MOST_ROUNDS` equal batches so that the cost stays linear."""
+    kept = np.ones(len(points), dtype=bool)
+    sizes = np.abs(points - points[len(points) // 2]).max(axis=1)
+    unit = median(sizes) or sizes.max() or 1.0
+    points = (points / unit).clip(-LARGEST, LARGEST)
+    for batch in np.array_split(np.arange(count), max(min(count, MOST_ROUNDS), 1)):
+        score = _projections(points, kept)[1] ** 2
+        if rng is not None:  # the largest of these ratios is a draw in proportion to the score
+            score /= rng.standard_exponential(len(score))
+        if len(batch):
+            kept[np.where(kept, score, -1).argpartition(-len(batch))[-len(batch) :]] = False
+    return Filtered(kept, False)

@@ -1,0 +1,134 @@
+"""The search for a high-breakdown fit: many starts, of which ever fewer go on to ever more rows."""
+
+import numpy as np
+
+from robustreg._solvers.descent import rows_along
+from robustreg._solvers.resistant.criteria import Criterion, Trimmed, order_statistic
+from robustreg._solvers.resistant.sample import Sample, solve_floored
+from robustreg._solvers.sums import blocks, gram, weigh
+from robustreg._typing import Batched, Floats
+
+MAX_STEPS = 2000
+SCREENING_ROWS = 300
+RANKING_ROWS = 3000
+
+
+def candidates(sample: Sample, share: float, n_starts: int, rng: np.random.Generator) -> Floats:
+    """Promising coefficients, one in each column, after two concentration steps from each start."""
+    n_rows, n_columns = sample.matrix.shape
+    few = sample.some(max(SCREENING_ROWS, 15 * n_columns), rng)
+    pilot, criterion = _pilot(sample), Trimmed(share)
+    subsets = rng.random((n_starts, len(few.y))).argpartition(min(n_columns, len(few.y) - 1))
+    subsets, resid = subsets[:, :n_columns], few.residuals(pilot)[:, 0]
+    found, values = [], []
+    for batch in blocks(n_starts, max(n_columns**2, len(few.y)) // 4 + 1, least=8):
+        # Each start fits p rows exactly. What they leave open, such as a rare level, is the pilot's.
+        rows = few.matrix[subsets[batch]]
+        moments = np.vecdot(rows.mT, resid[subsets[batch]][:, None, :])
+        params = pilot + solve_floored(rows.mT @ rows, moments)
+        for _ in range(2):
+            moved = few.residuals(params)
+            params = params + few.step(criterion(moved, few.weights)[0], moved)
+        found.append(params)
+        values.append(criterion(few.residuals(params), few.weights)[1])
+    value = np.concatenate(values)
+    distinct = np.unique(np.log(value + 1e-300).round(9), return_index=True)[1]
+    best = np.hstack(found)[:, distinct[: max(10, 5000 // n_rows)]]
+    return np.hstack([best, pilot, _hard_thresholding(few, share), 0 * pilot])
+
+
+def minimise(
+    sample: Sample, criterion: Criterion, params: Floats, rng: np.random.Generator
+) -> tuple[Floats, float, bool]:
+    """The best of the local minima that `params` lead to, its value, and whether it settled."""
+    ranking = sample.some(max(RANKING_ROWS, 50 * len(params)), rng)
+    if params.shape[1] > 1:
+        params, values, _ = refine(ranking, criterion, params, tolerance=1e-3)
+        if ranking is sample:
+            params = params[:, values <= 1.02 * values.min()]
+        else:  # on a subsample a near tie may fall the wrong way
+            params = params[:, values.argsort()[:4]]
+            values = criterion(sample.residuals(params), sample.weights)[1]
+            params = params[:, [values.argmin()]]
+    params, values, settled = refine(sample, criterion, params)
+    best = params[:, [values.argmin()]]
+    if (mended := _with_every_level(sample, criterion, best)) is not None:
+        best, values, settled = refine(sample, criterion, mended)
+    return best[:, 0], float(values.min()), settled
+
+
+def refine(
+    sample: Sample, criterion: Criterion, params: Floats, tolerance: float = 0.0
+) -> tuple[Floats, Floats, bool]:
+    """Reweight until no candidate moves. Every second step is stretched, if that is no worse."""
+    tolerance = max(tolerance, criterion.tolerance(*sample.matrix.shape))
+    resid = sample.residuals(params)
+    weights, values = criterion(resid, sample.weights)
+    last: Batched = None
+    for _ in range(MAX_STEPS):
+        step = sample.step(weights, resid)
+        sizes = np.sqrt(np.vecdot(step.T, step.T))
+        stretch = np.ones(len(sizes))
+        if last is not None:
+            # Steps that shrink by a ratio each time add up to this many of the present one.
+            ratio = np.nan_to_num(np.vecdot(step.T, last.T) / np.vecdot(last.T, last.T))
+            stretch = 1 / (1 - ratio.clip(0, 0.95))
+        while True:
+            moved = params + stretch * step
+            resid = sample.residuals(moved)
+            weights, lowered = criterion(resid, sample.weights)
+            if not (overshot := (lowered > values * (1 + 1e-13)) & (stretch > 1)).any():
+                break
+            stretch[overshot] = 1
+        # A step that fails to lower the value is down to rounding.
+        is_still = (sizes <= tolerance * values + 1e-14) | (lowered > values * (1 + 1e-13))
+        params, values, last = moved, lowered, step if last is None else None
+        if is_still.all():
+            return params, values, True
+    return params, values, False
+
+
+def _pilot(sample: Sample) -> Floats:
+    """A rough absolute-deviations fit that gives little say to rows far out in the design."""
+    lengths = np.vecdot(sample.matrix, sample.matrix)
+    tame = weigh(1 / np.maximum(lengths / np.median(lengths + 1e-300), 1) ** 2, sample.weights)
+    tame = np.maximum(tame, 1e-4 / np.maximum(lengths, 1))[:, None]
+    params = np.zeros((sample.matrix.shape[1], 1))
+    for _ in range(6):
+        resid = sample.residuals(params)
+        typical = max(np.median(np.abs(resid[:: len(resid) // 2000 + 1])), 1e-12) / 2
+        params = params + sample.step(tame / np.maximum(np.abs(resid) / typical, 1), resid)
+    return params
+
+
+def _hard_thresholding(sample: Sample, share: float) -> Floats:
+    """Alternate least squares on ``y - b`` with setting b to the largest residuals."""
+    products = gram(sample.matrix, sample.weights)[None]
+    projection = solve_floored(products.repeat(len(products[0]), 0), np.eye(len(products[0])))
+    params, kept = np.zeros((len(projection), 1)), np.ones((len(sample.y), 1), dtype=bool)
+    for _ in range(15):
+        resid = sample.residuals(params)
+        params = params + projection @ (weigh((resid * kept).T, sample.weights) @ sample.matrix).T
+        sizes = np.abs(sample.residuals(params))
+        kept = sizes <= order_statistic(sizes, sample.weights, share)
+    return params
+
+
+def _with_every_level(sample: Sample, criterion: Criterion, params: Floats) -> Floats | None:
+    """Where all of a level's rows have no weight, fit the nearest of them, which costs nothing."""
+    resid = sample.residuals(params)
+    used = criterion(resid, sample.weights)[0][:, 0] > 0
+    lengths = np.maximum(np.vecdot(sample.matrix, sample.matrix), 1)
+    values, vectors = np.linalg.eigh(gram(sample.matrix, used / lengths))
+    open_directions, mended = vectors[:, values < 1e-10], None
+    while (
+        open_directions.size and (rows := rows_along(sample.matrix, open_directions) & ~used).any()
+    ):
+        row = np.flatnonzero(rows)[np.abs(resid[rows, 0]).argmin()]
+        along = sample.matrix[row] @ open_directions
+        mended = params = (
+            params + (open_directions @ along * resid[row, 0] / (along @ along))[:, None]
+        )
+        resid = sample.residuals(params)
+        open_directions = open_directions @ np.linalg.svd(along[None])[2][1:].T
+    return mended

@@ -1,0 +1,108 @@
+"""The rows of a resistant fit, in a basis and in units that its wild rows have not set."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._solvers.design import EPS, Columns
+from robustreg._solvers.order import median
+from robustreg._solvers.solve import GROSS, fit_lone_rows
+from robustreg._solvers.sums import blocks, gram, weigh
+from robustreg._typing import Batched, Floats, Ints
+
+# Larger values are pulled in, so that their squares stay in range. Such rows are wild either way.
+LARGEST = 1e50
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Typical rows of `matrix` are about orthonormal, and `y` is about 1 in size."""
+
+    matrix: Floats
+    y: Floats
+    weights: Floats | None
+
+    def residuals(self, params: Batched) -> Batched:
+        fitted = (params.T @ self.matrix.T).T
+        return np.subtract(self.y[:, None], fitted, out=fitted)
+
+    def step(self, weights: Batched, resid: Batched) -> Batched:
+        """Weighted least squares on the residuals. It does not move what no weighted row decides."""
+        return solve_floored(gram(self.matrix, weights), (weights * resid).T @ self.matrix)
+
+    def some(self, count: int, rng: np.random.Generator) -> "Sample":
+        if count >= len(self.y):
+            return self
+        return self.on(np.sort(rng.choice(len(self.y), count, replace=False)))
+
+    def on(self, rows: Ints) -> "Sample":
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.matrix[rows], self.y[rows], weights)
+
+
+def solve_floored(grams: Floats, moments: Floats) -> Floats:
+    """A column of coefficients for each Gram matrix, which may be singular, and row of moments."""
+    index = np.arange(grams.shape[-1])
+    grams[:, index, index] = grams[:, index, index] * (1 + 1e-13) + 1e-10
+    return np.linalg.solve(grams, moments[..., None])[..., 0].T
+
+
+@dataclass(frozen=True)
+class Units:
+    """Maps a `Sample`'s coefficients back to the design's."""
+
+    design: Columns
+    basis: Floats
+    unit: float
+    offset: Floats
+
+    def working(self, params: Floats) -> Floats:
+        return self.offset + self.basis @ params * self.unit
+
+    def rounding(self, params: Floats) -> float:
+        """The size of residual, in the sample's units, that is only rounding error."""
+        sizes = np.abs(self.design.matrix[:: len(self.design.matrix) // 64 + 1])
+        own = np.median(sizes @ np.abs(self.working(params)))
+        if self.design.to_user is not None:
+            own = max(own, min(self.design.rounding(self.working(params)) / EPS, 1e6 * own))
+        return 32 * EPS * (own / self.unit + 1)
+
+
+def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
+    matrix, weights, constant = design.matrix, design.weights, design.constant
+    n_rows, n_columns = matrix.shape
+    some = matrix[:: n_rows // 2000 + 1]
+    basis, offset = np.eye(n_columns), np.zeros(n_columns)
+    if constant is not None:
+        centre = median(y, weights)
+        y, offset = y - centre, centre * constant
+        basis -= np.outer(constant, np.median(some, axis=0))
+        basis[:, np.argmax(np.abs(constant) * design.gram.diagonal() ** 0.5)] = constant
+    unit = _typical_size(y) or 1.0
+    y, own = fit_lone_rows(design, y, np.flatnonzero(np.abs(y) > GROSS * unit))
+    largest = np.sqrt(design.gram.diagonal()) @ np.abs(basis)
+    sizes = np.array([_typical_size(column) for column in (some @ basis).T])
+    # A column that varies only by rounding in these rows is a rare dummy.
+    is_noise = sizes <= 1e-13 * np.median(np.abs(some), axis=0) @ np.abs(basis)
+    basis /= np.where(is_noise, largest, sizes)
+
+    work = (matrix @ basis).clip(-LARGEST, LARGEST)
+    lengths = np.vecdot(work, work)
+    tame = np.minimum(4 * n_columns / np.maximum(lengths, 1), 1)
+    values, vectors = np.linalg.eigh(gram(work, weigh(tame, weights)) / design.total)
+    # A resample may have lost a level, whose direction is then left out.
+    seen = values > (1e-13 * values[-1] if design.lost else -np.inf)
+    whiten = vectors * seen / np.sqrt(np.maximum(values, 1e-13 * values[-1]))
+    for rows in blocks(n_rows, n_columns):
+        work[rows] = work[rows] @ whiten
+    sample = Sample(work, (y / unit).clip(-LARGEST, LARGEST), weights)
+    return sample, Units(design, basis @ whiten, unit, offset + own)
+
+
+def _typical_size(values: Floats) -> float:
+    sizes = np.abs(values[values != 0])
+    return (
+        float(np.partition(sizes, (len(sizes) - 1) // 2)[(len(sizes) - 1) // 2])
+        if len(sizes)
+        else 0.0
+    )

@@ -1,0 +1,100 @@
+"""The diagnostic panel, which serves every model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from robustreg._arguments import check_count
+from robustreg._solvers.sums import weigh
+from robustreg._typing import Floats
+from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, figure
+from robustreg.inference.influence import quadratic_form
+from robustreg.regression.results import RobustResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_DRAWN = 20_000
+
+
+def plot_diagnostics(results: Any, n_labels: int = 8, fig: "Figure | None" = None) -> "Figure":
+    """Residuals against fit, normal quantiles and leverage, and the rows' robustness weights.
+
+    For a Huber fit these are the first step's residuals, with plus and minus tau drawn and the
+    clipped rows coloured; other fits show 2.5 scales and their flagged rows. Past 20,000 rows, an
+    even sample is drawn together with the most extreme.
+
+    Parameters
+    ----------
+    results : results
+        Of any of our models' ``fit``.
+    n_labels : int
+        How many rows beyond the lines to label, furthest first.
+    fig : Figure, optional
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> import robustreg.formula.api as smf
+    >>> fit = smf.adaptive_huber("crime ~ rooms + dist", rr.datasets.load_boston()).fit()
+    >>> len(rr.graphics.plot_diagnostics(fit).axes)
+    4
+    """
+    fit = fit_with_rows(results)
+    view, design = fit._row_view(), fit.model._design
+    resid, count = view.resid, len(view.resid)
+    leverage = weigh(quadratic_form(design.matrix, design.gram), fit.model.weights)
+    panels = [
+        ("Fitted value", fit.fittedvalues, "Residual", resid),
+        (
+            "Normal quantile",
+            special.ndtri((resid.argsort().argsort() + 0.5) / count),
+            "Residual",
+            resid,
+        ),
+        ("Leverage", leverage, "Residual", resid),
+        ("Position of the row", np.arange(count), "Robustness weight", view.weights),
+    ]
+    fig = figure(fig, 9, 7)
+    for ax, (xlabel, x, ylabel, y) in zip(fig.subplots(2, 2).flat, panels, strict=True):
+        draw_rows(ax, fit, x, y, np.abs(resid) / view.threshold, n_labels)
+        if y is resid:
+            label = f"±{view.threshold_name} = {view.threshold:.5g}"
+            ax.axhline(view.threshold, color=GUIDE, linestyle="--", label=label)
+            ax.axhline(-view.threshold, color=GUIDE, linestyle="--")
+        ax.set(xlabel=xlabel, ylabel=ylabel)
+    fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return fig
+
+
+def draw_rows(
+    ax: "Axes", fit: RobustResults, x: Floats, y: Floats, reach: Floats, n_labels: int
+) -> None:
+    """Scatter the rows, and label those whose `reach` is furthest above 1."""
+    view, labels = fit._row_view(), fit.model._observations.rows.labels
+    furthest = np.argsort(-reach)[: max(check_count("n_labels", n_labels, 0), 1000)]
+    drawn = np.zeros(len(x), dtype=bool)
+    drawn[:: -(-len(x) // MOST_DRAWN)] = drawn[furthest] = drawn[x.argsort()[-1000:]] = True
+    for rows, colour, name in (
+        (~view.marked, INSIDE, "other"),
+        (view.marked, CLIPPED, view.marked_name),
+    ):
+        ax.plot(x[rows & drawn], y[rows & drawn], ".", color=colour, alpha=0.7, label=name)
+    style: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8, "parse_math": False}
+    for row in furthest[:n_labels][reach[furthest[:n_labels]] > 1]:
+        ax.annotate(str(row if labels is None else labels[row]), (x[row], y[row]), (4, 1), **style)
+    ax.margins(0.08)
+
+
+def fit_with_rows(results: Any, kind: Any = RobustResults) -> Any:
+    fit = getattr(results, "_results", results)
+    if not isinstance(fit, kind):
+        raise TypeError(
+            f"results must be {kind.__name__}, from a model's fit(), not {type(fit).__name__}"
+        )
+    fit._require_data("A plot")
+    if not fit.scale:
+        raise ValueError("The fit is exact, so there is no spread of residuals to plot")
+    return fit

@@ -1,0 +1,64 @@
+"""Influence rows of LAD, MM and trimmed fits."""
+
+import numpy as np
+from scipy import special
+
+from robustreg._solvers.design import Columns
+from robustreg._solvers.losses import TUKEY_95, Tukey
+from robustreg._solvers.resistant.criteria import TUKEY_50
+from robustreg._solvers.sums import gram, weigh
+from robustreg._typing import Bools, Floats
+from robustreg.inference.influence import Influence, mend_thin_levels
+
+
+@np.errstate(over="ignore", under="ignore")
+def lad_influence(design: Columns, counts: Floats | None, resid: Floats, scale: float) -> Influence:
+    """Powell's sandwich, with Hall and Sheather's bandwidth.
+
+    The kernel is normal, with the spread of Epanechnikov's at that bandwidth.
+    """
+    reach = min((1.5 * 1.96**2 / (2 * np.pi) / design.total) ** (1 / 3), 0.45)
+    width = 2 * special.ndtri(0.5 + reach) * scale / np.sqrt(5)
+    curvature = np.exp(-((resid / width) ** 2) / 2)
+    influence = _influence(design, counts, width * np.sqrt(np.pi / 2), np.sign(resid), curvature)
+    return mend_thin_levels(influence, resid)
+
+
+@np.errstate(over="ignore")
+def mm_influence(
+    design: Columns, counts: Floats | None, resid: Floats, start_resid: Floats, scale: float
+) -> Influence:
+    """With the scale's own equation as a further score, after Croux, Dhaene and Hoorelbeke."""
+    scaled, first = (np.clip(each / scale, -10, 10) for each in (resid, start_resid))
+    loss = Tukey(TUKEY_95)
+    curvature = loss.psi_deriv(scaled)
+    if np.linalg.eigvalsh(gram(design.matrix, weigh(curvature, design.weights)))[0] < 0:
+        curvature = np.maximum(curvature, 0)
+    influence = _influence(design, counts, scale, loss.psi(scaled), curvature)
+    room = Tukey(TUKEY_50).room(first)
+    response = weigh(6 * room**2 * (1 - room), design.weights).sum()
+    moment = design.moment(weigh(curvature * scaled, design.weights))
+    influence.extra, influence.extra_effect = 0.5 - room**3, -influence.bread @ moment / response
+    # The mean loss is a half less p / 2n, which the scores' squares would count as variance.
+    influence.extra_excess = len(design.gram) / 2
+    return influence
+
+
+def trimmed_influence(
+    design: Columns, counts: Floats | None, resid: Floats, kept: Bools
+) -> Influence:
+    """Least squares on the kept rows. It serves diagnostics, and is too small for a covariance."""
+    psi = np.where(kept, resid, 0)
+    unit = np.abs(psi).max()
+    return _influence(design, counts, unit, psi / unit, 1.0 * kept)
+
+
+def _influence(
+    design: Columns, counts: Floats | None, unit: float, psi: Floats, curvature: Floats
+) -> Influence:
+    hessian = gram(design.matrix, weigh(curvature, design.weights))
+    # A level all of whose rows have no weight leaves a direction without curvature.
+    diagonal = np.where(hessian.diagonal() > 0, hessian.diagonal(), design.gram.diagonal())
+    hessian += np.diag(1e-14 * diagonal)
+    size = len(hessian)
+    return Influence(design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size))
