@@ -1,6 +1,7 @@
 """Regression for heavy-tailed, skewed and contaminated data, in the style of statsmodels."""
 
 from robustreg import datasets, exceptions, graphics, norms
+from robustreg.covariance import adaptive_cov
 from robustreg.filtering import filter_covariates, filtered_mean
 from robustreg.formula import api as _api  # noqa: F401  (registers the formula functions)
 from robustreg.location import AdaptiveMeanResult, adaptive_mean
@@ -8,6 +9,7 @@ from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
 from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 from robustreg.regression.comparison import compare
 from robustreg.regression.filtered import FilteredRLM
+from robustreg.regression.many import adaptive_huber_many
 from robustreg.regression.resistant import LAD, LTS, MM
 from robustreg.sensitivity import breakdown_curve, empirical_influence
 
@@ -21,6 +23,8 @@ __all__ = [
     "AdaptiveHuberResults",
     "AdaptiveMeanResult",
     "FilteredRLM",
+    "adaptive_cov",
+    "adaptive_huber_many",
     "adaptive_mean",
     "breakdown_curve",
     "compare",

@@ -1,60 +1,59 @@
 """Means of heavy-tailed samples."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
 
 from robustreg._arguments import check_choice, check_positive, warn
-from robustreg._data.arrays import as_vector, require_finite
-from robustreg._solvers.censored import censored_root
-from robustreg._solvers.design import Constant
-from robustreg._solvers.order import median
-from robustreg._solvers.pairwise import pairwise_tau
-from robustreg._solvers.rules import Censored, Fixed
-from robustreg._solvers.solve import solve
-from robustreg._typing import Floats
-from robustreg.exceptions import ConvergenceWarning, DataError, DegenerateFitWarning
+from robustreg._data.many import NanPolicy, Variables
+from robustreg._solvers.means import MeanMethod, Means, column_means
+from robustreg.exceptions import ConvergenceWarning, DataError
 from robustreg.inference.intervals import SkewIntervals
 
-MeanMethod = Literal["huber", "truncated", "pairwise"]
 MeanInterval = Literal["skew", "wald"]
-NanPolicy = Literal["propagate", "omit", "raise"]
 
 
 @dataclass(frozen=True)
 class AdaptiveMeanResult:
-    """The result of :func:`adaptive_mean`.
+    """The result of :func:`adaptive_mean`: scalars for one sample, and arrays or Series for many.
 
     Attributes
     ----------
-    mean : float
+    mean
         The estimate.
-    bse : float
-        Its standard error; NaN where `tau` is 0.
-    tau : float
+    bse
+        Its standard error.
+    tau
         The threshold at which deviations were clipped.
-    nobs, n_clipped : int
+    nobs, n_clipped
         How many values were used, and how many of them were clipped.
-    allowance : float
+    allowance
         How far the interval is stretched, to the side of its sign, for skewness.
-    converged : bool
+    flagged
+        True where there is no standard error: the values are missing, too few or nearly constant.
+    converged
     """
 
-    mean: float
-    bse: float
-    tau: float
-    nobs: int
-    n_clipped: int
-    allowance: float
-    converged: bool
+    mean: Any
+    bse: Any
+    tau: Any
+    nobs: Any
+    n_clipped: Any
+    allowance: Any
+    converged: Any
 
-    def conf_int(self, alpha: float = 0.05) -> Floats:
-        """The lower and upper ends of the interval at level ``1 - alpha``."""
-        return self._intervals().conf_int(alpha)
+    @property
+    def flagged(self) -> Any:
+        return np.isnan(self.bse)
 
-    def pvalue(self, value: float = 0.0) -> float:
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """The ends of the interval at level ``1 - alpha``, along the last axis."""
+        bounds = self._intervals().conf_int(alpha)
+        return pd.DataFrame(bounds, self.mean.index) if isinstance(self.mean, pd.Series) else bounds
+
+    def pvalue(self, value: Any = 0.0) -> Any:
         """The least `alpha` at which the interval leaves out `value`."""
         return self._intervals().pvalue(value)
 
@@ -63,10 +62,11 @@ class AdaptiveMeanResult:
 
 
 def adaptive_mean(
-    x: ArrayLike,
+    x: Any,
     method: MeanMethod = "huber",
     z: float | None = None,
     *,
+    axis: int | None = 0,
     interval: MeanInterval = "skew",
     nan_policy: NanPolicy = "propagate",
 ) -> AdaptiveMeanResult:
@@ -74,14 +74,16 @@ def adaptive_mean(
 
     Parameters
     ----------
-    x : array_like
-        The sample.
+    x : array_like or DataFrame
+        A sample, or many side by side.
     method : {"huber", "truncated", "pairwise"}
         "huber" solves for Huber's location and tau together. "truncated" averages the raw values
         clipped at tau, so it depends on their origin. "pairwise" takes tau from the differences
         between values, then Huber's location.
     z : float, optional
         The confidence parameter, ``log n`` by default. About this many values are clipped at most.
+    axis : int or None
+        The axis along which each sample lies. Each gets its own tau. None pools all values.
     interval : {"skew", "wald"}
         Whether the interval allows for the bias of clipping one long tail.
     nan_policy : {"propagate", "omit", "raise"}
@@ -100,44 +102,28 @@ def adaptive_mean(
     """
     check_choice("method", method, MeanMethod)
     check_choice("interval", interval, MeanInterval)
-    check_choice("nan_policy", nan_policy, NanPolicy)
-    values = as_vector(x, "x")
-    remedy = 'Pass nan_policy="omit" to leave them out.' if nan_policy == "raise" else None
-    require_finite(values, ["x"], None, remedy)
-    if (absent := np.isnan(values)).any():
-        if nan_policy == "propagate":
-            return AdaptiveMeanResult(np.nan, np.nan, np.nan, len(values), 0, np.nan, False)
-        values = values[~absent]
-    nobs = len(values)
-    if nobs < 2:
-        raise DataError(f"x has {nobs} observations; a mean with an error needs at least 2")
-    level = np.log(nobs) if z is None else check_positive("z", z, below=nobs)
-
-    with np.errstate(all="ignore"):
-        mean, tau, resid, converged = _locate(values, method, level)
-    if not converged:
-        warn("The mean's equations were not solved to tolerance", ConvergenceWarning)
-    n_clipped = int(np.count_nonzero(np.abs(resid) > tau))
-    if tau == 0:
-        message = "Too few values of x differ from the rest to set tau, so bse is NaN"
-        warn(message, DegenerateFitWarning)
-        return AdaptiveMeanResult(mean, np.nan, tau, nobs, n_clipped, np.nan, converged)
-    psi = resid.clip(-tau, tau) / tau
-    slope = nobs if method == "truncated" else max(nobs - n_clipped, 1)
-    bse = tau * np.sqrt(nobs) * psi.std(ddof=1) / slope
-    allowance = tau * (psi * psi) @ psi / slope if interval == "skew" else 0.0
-    return AdaptiveMeanResult(mean, float(bse), tau, nobs, n_clipped, float(allowance), converged)
+    variables = Variables.read(x, "x", axis, nan_policy)
+    means = estimate_means(variables, method, z)
+    if interval == "wald":
+        means = means._replace(allowance=0 * means.allowance)
+    return AdaptiveMeanResult(*map(variables.labelled, means))
 
 
-def _locate(values: Floats, method: MeanMethod, level: float) -> tuple[float, float, Floats, bool]:
-    """The mean, tau, the deviations that tau clips, and whether the solver converged."""
-    if method == "truncated":
-        tau = censored_root(values, level)
-        return float(np.mean(values.clip(-tau, tau))), tau, values, True
-    tau = pairwise_tau(values, level) if method == "pairwise" else np.nan
-    if tau == 0:
-        centre = float(median(values))
-        return centre, tau, values - centre, True
-    rule = Fixed(tau) if method == "pairwise" else Censored(0, level)
-    fit = solve(Constant(None, len(values)), values, rule)
-    return float(fit.params), fit.tau, fit.resid, bool(fit.converged)
+def estimate_means(variables: Variables, method: MeanMethod, z: float | None) -> Means:
+    n_rows = len(variables.values)
+    if n_rows < 2:
+        raise DataError(
+            f"{variables.name} has 1 observation; a mean with an error needs at least 2"
+        )
+    z = None if z is None else check_positive("z", z, below=n_rows)
+    parts = [column_means(block, method, z, variables.omit) for _, block in variables.blocks()]
+    means = Means(*map(np.concatenate, zip(*parts, strict=True)))
+    if (~means.converged & ~np.isnan(means.mean)).any():
+        warn(
+            "The equations of a mean were not solved to tolerance; see converged",
+            ConvergenceWarning,
+        )
+    is_propagated = (means.nobs < n_rows) & (not variables.omit)
+    reason = "too few values differ from the rest to set tau, so bse is NaN"
+    variables.warn_flagged(np.isnan(means.bse) & ~is_propagated, reason)
+    return means

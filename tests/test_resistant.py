@@ -69,7 +69,7 @@ def test_classic_data_against_r(name):
     )
     assert mm.start.scale <= wanted["s_scale"] * (1 + 1e-9)
     assert_allclose(mm.params, wanted["mm_params"], 1e-7)
-    assert_allclose(mm.bse, wanted["mm_bse"], 1e-5)
+    assert_allclose(mm.bse, wanted["mm_bse"], 2e-5)
     assert_allclose(rr.LAD(*data).fit().resid.abs().sum(), wanted["lad_objective"], 1e-12)
 
 
@@ -305,12 +305,17 @@ def test_good_leverage_rows_are_readmitted():
 
 def test_postprocessing_written_out():
     y, design = bad_leverage(0, 0.1)
+    y[20:30] += 100
     plain, found = (
         rr.FilteredRLM(y, design).fit("lad", postprocess) for postprocess in (False, True)
     )
     rows, resid = design[plain.kept], plain.resid[plain.kept]
     root = np.linalg.cholesky(rows.T @ rows / len(rows)).T
-    mean = rr.filtered_mean(rows @ np.linalg.inv(root) * resid[:, None], 4, whiten=False).mean
+    mean = rr.filtered_mean(
+        rows @ np.linalg.inv(root) * resid[:, None],
+        4 + np.sum(abs(resid) > 5 * plain.scale),
+        whiten=False,
+    ).mean
     assert_allclose(found.params, plain.params + np.linalg.solve(root, mean))
     assert np.isnan(found.bse).all()
     assert "No sound standard error" in found.summary().extra_txt

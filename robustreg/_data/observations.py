@@ -45,7 +45,11 @@ class Observations:
         """These observations with new frequency weights; rows with none are left out."""
         keep = counts > 0
         weights = self.weights._replace(counts=None if self.weights.counts is None else counts)
-        rows = {"endog": self.endog[keep], "exog": self.exog[keep], "rows": self.rows.where(keep)}
+        rows: Any = {
+            "endog": self.endog[keep],
+            "exog": self.exog[keep],
+            "rows": self.rows.where(keep),
+        }
         return replace(self, **rows, weights=weights.where(keep), witness=None)
 
     def dummies_and_continuous(self) -> tuple[Bools, Bools]:

@@ -17,40 +17,37 @@ def censored_root(resid: Floats, level: float, weights: Floats | None = None) ->
     nonzero = np.count_nonzero(resid) if weights is None else weights[resid != 0].sum()
     if nonzero <= level:
         return 0.0
-    with np.errstate(over="ignore", under="ignore"):
-        tau = unscaled_root(resid, level, weights)
+    with np.errstate(all="ignore"):
+        tau = float(unscaled_root(resid, level, weights))
         if 1e-140 < tau < 1e140:
             return tau
         unit = 2.0 ** (600 if tau > 1 else -600)
-        return unit * unscaled_root(resid / unit, level, weights)
+        return float(unit * unscaled_root(resid / unit, level, weights))
 
 
-def unscaled_root(resid: Floats, level: float, weights: Floats | None) -> float:
-    """The root, provided that its square is a normal float.
+def unscaled_root(resid: Batched, level: Batched, weights: Floats | None) -> Batched:
+    """The root, provided that its square is a normal float. A batch must have no weights.
 
     With the k largest rows clipped the left side is ``k + rest / tau**2``, and the true left side
     is the least of these over k. So ``tau**2`` is the least ``rest / (level - k)``.
     """
     squares = resid * resid
     if weights is None:
-        cut = max(len(squares) - math.ceil(level), 0)
-        squares.partition(cut)
-        rest = squares[:cut].sum().item()
-        tail = [(square, 1.0) for square in sorted(squares[cut:].tolist())]
-        room = level - len(tail)
+        count = min(math.ceil(level if resid.ndim == 1 else np.max(level)), len(squares))
+        squares.T.partition(-count)
+        rest, tail = np.add.reduce(squares[:-count]), squares[-count:]
+        tail.T.sort()
+        clipped = np.arange(count - 1.0, -1, -1)
+        room = level - (clipped if resid.ndim == 1 else clipped[:, None])
     else:
         rows = _heaviest_tail(squares, weights, level)
-        tail = list(zip(squares[rows].tolist(), weights[rows].tolist(), strict=True))
+        tail, room = (
+            squares[rows] * weights[rows],
+            level - weights[rows].sum() + weights[rows].cumsum(),
+        )
         squares[rows] = 0
-        rest = squares.dot(weights).item()
-        room = level - weights[rows].sum().item()
-    least = math.inf
-    for square, weight in tail:
-        rest += square * weight
-        room += weight
-        if room > 0 and rest < least * room:
-            least = rest / room
-    return math.sqrt(least)
+        rest = squares.dot(weights)
+    return np.fmin.reduce((np.add.accumulate(tail) + rest) / (room * (room > 0) + 0.0)) ** 0.5
 
 
 def _heaviest_tail(squares: Floats, weights: Floats, level: float) -> Batched:

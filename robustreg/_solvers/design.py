@@ -105,15 +105,17 @@ class Columns:
 
     def select(self, problems: Batched) -> "Columns":
         """One problem, or some, of a batch."""
-        assert self.weights is not None
+        if self.weights is None:
+            return self
         part = self._with(self.weights.T[problems].T, self.total[problems], self.gram[problems])
         part.lost = None if self.lost is None else self.lost[problems]
         if self.drawn is not None and np.ndim(problems):
             part.drawn = self.drawn.T[problems].T
         return part
 
-    def without_empty_rows(self) -> tuple["Columns", Ints]:
-        assert self.weights is not None
+    def without_empty_rows(self) -> tuple["Columns", Batched]:
+        if self.weights is None:
+            return self, slice(None)
         rows = np.flatnonzero(self.weights)
         return replace(self, matrix=self.rows(rows), weights=self.weights[rows]), rows
 
@@ -158,11 +160,13 @@ class Constant:
         return EPS * abs(params)
 
     def select(self, problems: Batched) -> "Constant":
-        assert self.weights is not None
+        if self.weights is None:
+            return self
         return Constant(self.weights.T[problems].T, self.total[problems])
 
-    def without_empty_rows(self) -> tuple["Constant", Ints]:
-        assert self.weights is not None
+    def without_empty_rows(self) -> tuple["Constant", Batched]:
+        if self.weights is None:
+            return self, slice(None)
         rows = np.flatnonzero(self.weights)
         return Constant(self.weights[rows], self.total), rows
 

@@ -69,6 +69,22 @@ def first_step(
 
 
 @np.errstate(all="ignore")
+def fit_huber_batch(design: Columns, y: Floats, rule: Rule, second_step: bool) -> HuberFit:
+    """A fit for each column of `y`. Every field but `iterations` gains a last axis."""
+    first, mad_was_zero = _first_steps(design, y, rule, None, None)
+    params, last, tau_intercept, correction = first.params, first, None, None
+    if second_step and design.constant is not None:
+        last = solve_batch(Constant(None, design.total), first.resid, INTERCEPT_RULE)
+        tau_intercept, correction = last.tau, last.params
+        params = params + np.outer(design.constant, correction)
+    flags = first.converged & last.converged, first.exact | last.exact, mad_was_zero
+    taus = first.tau, None, tau_intercept
+    return HuberFit(
+        design.user_params(params), first.resid, *taus, correction, *flags, first.iterations
+    )
+
+
+@np.errstate(all="ignore")
 def refit_huber(batch: Columns, fit: HuberFit, rule: Rule | Refitting) -> tuple[Floats, Bools]:
     """Repeat `fit` under a batch of weights: the change in coefficients, and which converged.
 
@@ -79,11 +95,10 @@ def refit_huber(batch: Columns, fit: HuberFit, rule: Rule | Refitting) -> tuple[
         resid = batch.residuals(fit.resid[:, None], params)
     else:
         rule = Censored(batch.n_slopes) if fit.mad_was_zero else rule
-        params, _, resid, converged, exact, _ = _refit_together(batch, fit, rule)
-        if isinstance(rule, Mad) and exact.any():
-            again = _refit_together(batch.select(exact), fit, Censored(batch.n_slopes))
-            params[:, exact], resid[:, exact] = again.params, again.resid
-            converged[exact] = again.converged
+        start = np.zeros((len(fit.params), len(batch.total)))
+        params, _, resid, converged, *_ = _first_steps(
+            batch, fit.resid[:, None], rule, start, fit.tau
+        )[0]
     if fit.correction is None or batch.constant is None:
         return params, converged
     shift = np.full(len(converged), fit.correction)
@@ -92,9 +107,21 @@ def refit_huber(batch: Columns, fit: HuberFit, rule: Rule | Refitting) -> tuple[
     return params + np.outer(batch.constant, second.params - shift), converged & second.converged
 
 
-def _refit_together(batch: Columns, fit: HuberFit, rule: Rule) -> Solution:
-    start = np.zeros((len(fit.params), len(batch.total)))
-    return solve_batch(batch, fit.resid[:, None], rule, start, fit.tau)
+def _first_steps(
+    batch: Columns, y: Floats, rule: Rule, start: Batched, tau: Batched
+) -> tuple[Solution, Batched]:
+    """`first_step` for a batch."""
+    first = solve_batch(batch, y, rule, start, tau)
+    redo = first.exact & isinstance(rule, Mad)
+    if redo.any():
+        redo &= first.resid.any(axis=0)
+    if redo.any():
+        own = y if y.shape[1] == 1 else y[:, redo]
+        start = None if start is None else start[:, redo]
+        again = solve_batch(batch.select(redo), own, Censored(batch.n_slopes), start, tau)
+        for whole, part in zip(first[:5], again[:5], strict=True):
+            whole[..., redo] = part
+    return first, redo
 
 
 def _refit_one_by_one(batch: Columns, y: Floats, rule: Refitting) -> tuple[Floats, Batched]:

@@ -33,7 +33,7 @@ class Attempt(NamedTuple):
 
 
 def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched = None) -> Attempt:
-    """Iterate from `params`. A batch needs a first `tau`; a single problem may calibrate one."""
+    """Iterate from `params`. Without a first `tau`, the rule calibrates one."""
     weights, equation = design.weights, rule.bind(design)
     resid = design.residuals(y, params)
     single = resid.ndim == 1

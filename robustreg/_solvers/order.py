@@ -8,13 +8,14 @@ from robustreg._typing import Batched, Floats
 NORMAL_QUARTILE = float(ndtri(0.75))
 
 
-def median(values: Floats, weights: Floats | None = None) -> float:
+def median(values: Batched, weights: Floats | None = None) -> Batched:
+    """A batch must have no weights."""
     if weights is not None:
         low, high = values[_middle_rows(values, weights)]
     else:
         half = len(values) // 2
-        parted = np.partition(values, half)
-        low, high = parted[half] if len(values) % 2 else parted[:half].max(), parted[half]
+        parted = np.partition(values.T, half).T
+        low, high = parted[half] if len(values) % 2 else parted[:half].max(axis=0), parted[half]
     return low / 2 + high / 2
 
 

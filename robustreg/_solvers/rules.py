@@ -92,7 +92,9 @@ class _BoundCensored:
     weights: Batched | None
 
     def start(self, resid: Floats) -> float:
-        return unscaled_root(resid, float(self.level), self.weights)
+        if resid.ndim == 2 and self.weights is not None:  # of 0 or 1, to mark missing values
+            return unscaled_root(resid * self.weights, self.level, None)
+        return unscaled_root(resid, self.level, self.weights)
 
     def observe(self, resid: Batched) -> None:
         pass

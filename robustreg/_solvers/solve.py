@@ -30,9 +30,12 @@ def solve(design: Design, y: Floats, rule: Rule, start: Batched = None) -> Solut
     return _solve_carefully(design, y, rule, start)
 
 
-def solve_batch(design: Design, y: Batched, rule: Rule, start: Batched, tau: Batched) -> Solution:
-    """A batch of weightings from nearby starts. `y` has one column, or one for each problem."""
-    attempt = params, tau, resid, _, settled, steps = newton(design, y, rule, start, tau)
+def solve_batch(
+    design: Design, y: Batched, rule: Rule, start: Batched = None, tau: Batched = None
+) -> Solution:
+    """Many weightings from nearby starts, or many responses. `y` has one column, or one for each."""
+    first = _first_params(design, y, rule) if start is None else start
+    attempt = params, tau, resid, _, settled, steps = newton(design, y, rule, first, tau)
     tau = np.array(np.broadcast_to(tau, settled.shape))
     sound = _is_sound(design, attempt)
     done = settled & sound
@@ -54,7 +57,8 @@ def solve_batch(design: Design, y: Batched, rule: Rule, start: Batched, tau: Bat
     for problem in left:
         one, rows = design.select(problem).without_empty_rows()
         resid[:, problem] = 0
-        record(problem, solve(one, responses(problem)[rows], rule, start[..., problem]), rows)
+        own = None if start is None else start[..., problem]
+        record(problem, solve(one, responses(problem)[rows], rule, own), rows)
     return fit
 
 
@@ -71,8 +75,9 @@ def _first_params(design: Design, y: Floats, rule: Rule) -> Batched:
     if not rule.clips_many:
         return params
     if design.constant is not None:
-        params = params + median(design.residuals(y, params), weights) * design.constant
-    if np.size(params) >= WIDE:
+        centre = median(design.residuals(y, params), weights)
+        params = params + np.multiply.outer(design.constant, centre)
+    if np.size(params) >= WIDE and y.ndim == 1:
         # Moving a row between Newton's sums costs p**2; these steps cost p for each row.
         inverse = np.linalg.inv(design.gram)
         for _ in range(3):

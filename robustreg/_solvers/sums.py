@@ -15,6 +15,15 @@ def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
+def keep_temporaries() -> None:
+    """Call before a loop over batches of about `BLOCK_CELLS`.
+
+    Freeing one large block makes glibc keep the batches' temporaries instead of returning them to
+    the system and faulting them in again, which would double the time.
+    """
+    np.empty(16 * BLOCK_CELLS)
+
+
 def inner(left: Batched, right: Batched) -> Batched:
     """The sum over rows of ``left * right``."""
     return left.dot(right) if left.ndim == 1 else np.vecdot(left.T, right.T)
@@ -41,22 +50,45 @@ def gram(matrix: Floats, weights: Batched | None = None) -> Floats:
     return (sign or 1) * total
 
 
+def quadratic_form(matrix: Floats, products: Floats) -> Batched:
+    """``z' inv(products) z`` for each row z. A batch of `products` gives a column for each."""
+    if products.ndim == 3:
+        inverse = np.linalg.inv(products)
+        later, earlier = np.tril_indices(matrix.shape[1])
+        entries = inverse[:, later, earlier] * np.where(later == earlier, 1, 2)
+        return np.hstack([entries @ pairs for _, pairs in _pair_products(matrix)]).T
+    whiten = np.linalg.inv(np.linalg.cholesky(products))
+    values = np.empty(len(matrix))
+    for rows in blocks(*matrix.shape):
+        whitened = whiten @ matrix[rows].T
+        np.einsum("ij,ij->j", whitened, whitened, out=values[rows])
+    return values
+
+
 def _batched_gram(matrix: Floats, weights: Floats) -> Floats:
     """One matrix product serves the whole batch, given each row's pairwise products."""
+    n_columns = matrix.shape[1]
+    if (
+        weights.shape[1] * 16 < n_columns or weights.shape[1] == 1
+    ):  # too few to pay for the products
+        return np.stack([gram(matrix, column) for column in weights.T])
+    total = np.zeros((weights.shape[1], n_columns * (n_columns + 1) // 2))
+    for rows, pairs in _pair_products(matrix):
+        total += weights[rows].T @ pairs.T
+    return total.take(_pair_positions(n_columns), axis=1)
+
+
+def _pair_products(matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+    """For each block of rows, the products of every two columns, in lower-triangular order."""
     n_rows, n_columns = matrix.shape
     n_pairs = n_columns * (n_columns + 1) // 2
-    if weights.shape[1] * 16 < n_columns:  # too few problems to pay for the products
-        return np.stack([gram(matrix, column) for column in weights.T])
-    size = max(4 * BLOCK_CELLS // n_pairs, 64)
-    total = np.zeros((weights.shape[1], n_pairs))
-    for start in range(0, n_rows, size):
-        columns = matrix[start : start + size].T.copy()
-        products = np.empty((n_pairs, columns.shape[1]))
+    for rows in blocks(n_rows, n_pairs // 4 + 1, least=64):
+        columns = matrix[rows].T.copy()
+        pairs = np.empty((n_pairs, columns.shape[1]))
         for j in range(n_columns):
             first = j * (j + 1) // 2
-            np.multiply(columns[: j + 1], columns[j], out=products[first : first + j + 1])
-        total += weights[start : start + size].T @ products.T
-    return total.take(_pair_positions(n_columns), axis=1)
+            np.multiply(columns[: j + 1], columns[j], out=pairs[first : first + j + 1])
+        yield rows, pairs
 
 
 @cache

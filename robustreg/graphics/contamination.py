@@ -40,7 +40,7 @@ def plot_robust_distance(results: Any, n_labels: int = 15, ax: "Axes | None" = N
     """
     fit = fit_with_rows(results)
     points = filter_coordinates(
-        fit.model.exog, *fit.model._observations.dummies_and_continuous(), True
+        fit.model.exog, *fit.model._observations.dummies_and_continuous(), whiten=True
     )
     distance, resid = np.linalg.norm(points, axis=1), fit.resid / fit.scale
     limit = np.sqrt(special.chdtri(points.shape[1], 0.025))

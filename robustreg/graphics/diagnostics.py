@@ -6,10 +6,9 @@ import numpy as np
 from scipy import special
 
 from robustreg._arguments import check_count
-from robustreg._solvers.sums import weigh
+from robustreg._solvers.sums import quadratic_form, weigh
 from robustreg._typing import Floats
 from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, figure
-from robustreg.inference.influence import quadratic_form
 from robustreg.regression.results import RobustResults
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ def plot_diagnostics(results: Any, n_labels: int = 8, fig: "Figure | None" = Non
             resid,
         ),
         ("Leverage", leverage, "Residual", resid),
-        ("Position of the row", np.arange(count), "Robustness weight", view.weights),
+        ("Position of the row", np.arange(count * 1.0), "Robustness weight", view.weights),
     ]
     fig = figure(fig, 9, 7)
     for ax, (xlabel, x, ylabel, y) in zip(fig.subplots(2, 2).flat, panels, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from robustreg._data.weights import combine
 from robustreg._progress import progress
 from robustreg._solvers.design import Columns
-from robustreg._solvers.sums import weigh
+from robustreg._solvers.sums import keep_temporaries, weigh
 from robustreg._typing import Bools, Floats, Ints
 from robustreg.inference.influence import Influence
 
@@ -89,9 +89,7 @@ def bootstrap(influence: Influence, refit: Refit, plan: Resampling) -> Replicate
         changes = (changes.T / influence.unit + lone)[converged]
         return Replicates(changes, int(batch.lost.sum()), size - len(changes))
 
-    # Freeing one large block makes glibc keep the batches' temporaries instead of returning them
-    # to the system and faulting them in again, which would double the time.
-    np.empty(16 * BATCH_CELLS)
+    keep_temporaries()
     # The batches, and each one's random stream, depend on the data's shape and not on n_jobs.
     cells = max(n_rows, n_columns**2)
     size = max(BATCH_CELLS // cells, min(32, LARGEST_BATCH_CELLS // cells), 1)

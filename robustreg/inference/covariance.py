@@ -1,14 +1,14 @@
 """Sandwich and classical covariances of the working coefficients, from influence rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-from robustreg._solvers.sums import gram, weigh
-from robustreg._typing import Floats, Ints
+from robustreg._solvers.sums import gram, inner, weigh
+from robustreg._typing import Batched, Floats, Ints
 from robustreg.inference.influence import Influence
 
 
@@ -25,7 +25,7 @@ def heteroskedastic(influence: Influence, version: int) -> Floats:
     if extra is not None:
         extra = extra * np.sqrt(influence.df_factor if version else 1)
         weighted = weigh(extra, counts)
-        edge, corner = (weighted * psi) @ matrix, weighted @ extra
+        edge, corner = (weighted * psi).T @ matrix, inner(weighted, extra)
         if influence.extra_excess:  # but never so much that the matrix is indefinite
             corner = max(corner - influence.extra_excess, edge @ np.linalg.lstsq(meat, edge)[0])
         meat = _bordered(meat, edge, corner)
@@ -50,27 +50,32 @@ def classical(influence: Influence) -> Floats:
 
 def clustered(influence: Influence, groups: Sequence[Ints], use_correction: bool) -> Floats:
     """`groups` holds the cluster codes of one or two ways."""
-    psi, extra = influence.scores()
-    matrix, nobs = influence.design.matrix, influence.design.total
-    psi = weigh(psi, influence.counts)
-
-    def meat(codes: Ints) -> Floats:
-        size = codes.max() + 1
-        if matrix.flags.c_contiguous:
-            summing = sparse.csc_array((psi, codes, np.arange(len(psi) + 1)), (size, len(psi)))
-            sums = summing @ matrix
-        else:
-            sums = np.column_stack([np.bincount(codes, psi * column) for column in matrix.T])
-        if extra is not None:
-            sums = np.column_stack([sums, np.bincount(codes, weigh(extra, influence.counts))])
-        factor = size / (size - 1) * (nobs - 1) / (nobs - matrix.shape[1])
-        return gram(sums) * (factor if use_correction else 1)
-
-    total = meat(groups[0])
     if len(groups) == 2:
-        both = pd.factorize(groups[0] * (groups[1].max() + 1) + groups[1])[0]
-        total += meat(groups[1]) - meat(both)
-    return _sandwich(influence.loading(), total) + gram(influence.lone_effects)
+        groups = [*groups, pd.factorize(groups[0] * (groups[1].max() + 1) + groups[1])[0]]
+    sums = (cluster_sums(influence, codes) for codes in groups)
+    return from_cluster_sums(influence, sums, use_correction) + gram(influence.lone_effects)
+
+
+def cluster_sums(influence: Influence, codes: Ints) -> Floats:
+    psi, extra = influence.scores()
+    matrix, psi = influence.design.matrix, weigh(psi, influence.counts)
+    if matrix.flags.c_contiguous:
+        shape = codes.max() + 1, len(psi)
+        sums = sparse.csc_array((psi, codes, np.arange(len(psi) + 1)), shape) @ matrix
+    else:
+        sums = np.column_stack([np.bincount(codes, psi * column) for column in matrix.T])
+    if extra is None:
+        return sums
+    return np.column_stack([sums, np.bincount(codes, weigh(extra, influence.counts))])
+
+
+def from_cluster_sums(influence: Influence, sums: Iterable[Floats], use_correction: bool) -> Floats:
+    """`sums` are those of one way, or of two and then of their intersections."""
+    meat: Batched = 0.0
+    for sign, way in zip((1, 1, -1), sums, strict=False):
+        factor = len(way) / (len(way) - 1) * influence.df_factor * (1 - 1 / influence.design.total)
+        meat = meat + sign * gram(way) * (factor if use_correction else 1)
+    return _sandwich(influence.loading(), meat)
 
 
 def autocorrelated(
@@ -84,9 +89,12 @@ def autocorrelated(
 
 
 def _bordered(block: Floats, edge: Floats, corner: float) -> Floats:
-    return np.vstack([np.column_stack([block, edge]), np.append(edge, corner)])
+    whole = np.empty((*block.shape[:-2], block.shape[-1] + 1, block.shape[-1] + 1))
+    whole[..., :-1, :-1], whole[..., -1, -1] = block, corner
+    whole[..., -1, :-1] = whole[..., :-1, -1] = edge
+    return whole
 
 
 def _sandwich(loading: Floats, meat: Floats) -> Floats:
-    cov = loading @ meat @ loading.T
-    return (cov + cov.T) / 2
+    cov = loading @ meat @ loading.mT
+    return (cov + cov.mT) / 2

@@ -7,8 +7,8 @@ import numpy as np
 
 from robustreg._solvers.descent import EDGE
 from robustreg._solvers.design import Columns
-from robustreg._solvers.sums import blocks, gram, weigh
-from robustreg._typing import Bools, Floats
+from robustreg._solvers.sums import gram, quadratic_form, weigh
+from robustreg._typing import Batched, Bools, Floats
 
 LONE_LEVERAGE = 1 - 1e-9
 THIN_LEVERAGE = 0.95
@@ -34,7 +34,7 @@ class Influence:
 
     design: Columns
     counts: Floats | None
-    unit: float
+    unit: Batched
     psi: Floats
     curvature: Floats
     hessian: Floats
@@ -47,12 +47,15 @@ class Influence:
 
     @cached_property
     def bread(self) -> Floats:
-        scale = self.hessian.diagonal() ** -0.5
-        return scale[:, None] * np.linalg.inv(scale[:, None] * self.hessian * scale) * scale
+        scale = self.hessian.diagonal(0, -2, -1) ** -0.5
+        outer = scale[..., None] * scale[..., None, :]
+        return outer * np.linalg.inv(outer * self.hessian)
 
     def loading(self, bread: Floats | None = None) -> Floats:
         first = self.mix @ (self.bread if bread is None else bread)
-        return first if self.extra is None else np.column_stack([first, self.extra_effect])
+        if self.extra is None:
+            return first
+        return np.concatenate([first, self.extra_effect.T[..., None]], axis=-1)
 
     @cached_property
     def sampling(self) -> Floats | None:
@@ -62,7 +65,7 @@ class Influence:
 
     @cached_property
     def df_factor(self) -> float:
-        return self.design.total / (self.design.total - len(self.hessian))
+        return self.design.total / (self.design.total - len(self.design.gram))
 
     @cached_property
     def variance(self) -> float:
@@ -84,6 +87,8 @@ class Influence:
     @cached_property
     def lone_effects(self) -> Floats:
         """A row of influence for each lone row, as if its error were of the pooled size."""
+        if self.psi.ndim == 2:
+            return np.zeros((0, len(self.design.gram)))
         rows = np.flatnonzero(self.lone)
         sampling = None if self.sampling is None else self.sampling[rows, None]
         scores = weigh(self.design.matrix[rows], sampling) * np.sqrt(self.variance)
@@ -104,39 +109,27 @@ class Influence:
         return rows
 
 
-def quadratic_form(matrix: Floats, products: Floats) -> Floats:
-    """``z' inv(products) z`` for each row z."""
-    whiten = np.linalg.inv(np.linalg.cholesky(products))
-    values = np.empty(len(matrix))
-    for rows in blocks(*matrix.shape):
-        whitened = whiten @ matrix[rows].T
-        np.einsum("ij,ij->j", whitened, whitened, out=values[rows])
-    return values
-
-
 def huber_influence(
-    design: Columns, counts: Floats | None, resid: Floats, tau: float, allow_for_skew: bool
+    design: Columns, counts: Floats | None, resid: Batched, tau: Batched, allow_for_skew: bool
 ) -> Influence:
-    psi = resid.clip(-tau, tau)
-    unit = max(psi.max(), -psi.min())
+    """A batch of responses must have no weights, and its thin levels are left to the caller."""
+    psi = np.minimum(np.maximum(resid, -tau), tau)
+    unit = np.maximum(psi.max(axis=0), -psi.min(axis=0))
     psi /= unit
-    clipped = np.flatnonzero(np.abs(resid) >= tau * EDGE)
-    rows, weights = (
-        design.rows(clipped),
-        None if design.weights is None else design.weights[clipped],
-    )
-    curvature = np.ones(len(resid))
-    curvature[clipped] = 0
-    hessian = design.gram - gram(rows, weights)
-    size = len(hessian)
-    influence = Influence(
-        design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size)
-    )
-    if len(clipped):
+    is_clipped = np.abs(resid) >= tau * EDGE
+    rows = (is_clipped if resid.ndim == 1 else is_clipped.any(axis=1)).nonzero()[0]
+    lost = weigh(1.0 * is_clipped[rows], None if design.weights is None else design.weights[rows])
+    hessian = design.gram - gram(design.rows(rows), lost)
+    size, curvature = len(design.gram), 1.0 - is_clipped
+    allowance = np.zeros((size, *resid.shape[1:]))
+    influence = Influence(design, counts, unit, psi, curvature, hessian, np.eye(size), allowance)
+    if resid.ndim == 2:
+        hessian[~design.is_regular(hessian)] = 1e-6 * design.gram  # its leverages will show it
+    elif len(rows):
         influence = mend_thin_levels(influence, resid)
     if allow_for_skew:
-        skew = weigh(_skew_scores(psi, tau / unit), design.weights)
-        influence.allowance = influence.bread @ design.moment(skew)
+        skew = weigh(skew_scores(psi, tau / unit), design.weights)
+        influence.allowance = _apply(influence.bread, design.moment(skew))
     return influence
 
 
@@ -178,20 +171,24 @@ def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
     return replace(influence, curvature=curvature, hessian=hessian, thin=True)
 
 
-def add_second_step(influence: Influence, resid: Floats, tau: float) -> None:
+def add_second_step(influence: Influence, resid: Batched, tau: Batched) -> None:
     """Account for a shift along the constant by Huber's location of `resid`, the final residuals."""
     design, constant = influence.design, influence.design.constant
     assert constant is not None
-    inside = weigh((np.abs(resid) <= tau).astype(float), design.weights)
-    influence.extra = resid.clip(-tau, tau) / influence.unit
-    influence.extra_effect = constant / inside.sum()
-    influence.mix = influence.mix - np.outer(influence.extra_effect, design.moment(inside))
-    skew = weigh(_skew_scores(influence.extra, tau / influence.unit), design.weights).sum()
-    influence.allowance = influence.mix @ influence.allowance + influence.extra_effect * skew
+    inside = weigh(1.0 * (np.abs(resid) <= tau), design.weights)
+    influence.extra = np.minimum(np.maximum(resid, -tau), tau) / influence.unit
+    influence.extra_effect = effect = np.multiply.outer(constant, 1 / inside.sum(axis=0))
+    influence.mix = influence.mix - effect.T[..., None] * design.moment(inside).T[..., None, :]
+    skew = weigh(skew_scores(influence.extra, tau / influence.unit), design.weights).sum(axis=0)
+    influence.allowance = _apply(influence.mix, influence.allowance) + effect * skew
 
 
-def _skew_scores(psi: Floats, tau: float) -> Floats:
+def skew_scores(psi: Batched, tau: Batched) -> Batched:
     scores = psi / tau
     scores *= scores
     scores *= psi
     return scores
+
+
+def _apply(matrix: Floats, vector: Batched) -> Batched:
+    return np.vecdot(matrix, vector.T[..., None, :]).T

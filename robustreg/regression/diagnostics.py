@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robustreg._solvers.sums import weigh
+from robustreg._solvers.sums import quadratic_form, weigh
 from robustreg._typing import Floats
-from robustreg.inference.influence import LONE_LEVERAGE, quadratic_form
+from robustreg.inference.influence import LONE_LEVERAGE
 
 if TYPE_CHECKING:
     from robustreg.regression.results import RobustResults

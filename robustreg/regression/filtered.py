@@ -26,6 +26,7 @@ Estimator = Literal["huber", "lts", "lad"]
 
 READMISSION_IN_SCALES = 2.5
 POSTPROCESSING_SHARE = 0.02
+WILD_IN_SCALES = 5.0
 
 
 class FilteredRLM(NormModel):
@@ -67,8 +68,8 @@ class FilteredRLM(NormModel):
         estimator : {"huber", "lts", "lad"}
             Huber's fit has no intercept correction.
         postprocess : bool
-            Whether to add one step of filtered least squares, which removes 2% of the rows'
-            scores. No sound standard error is known for the result, so there is none.
+            Whether to add one step of filtered least squares, which removes the scores of 2% of
+            the rows, and of as many more as lie 5 scales from the fit. No sound standard error is known for the result, so there is none.
         n_remove, whiten, budget, filter_rng
             As in :func:`filter_covariates`.
         cov_type, cov_kwds, interval, use_t
@@ -88,7 +89,7 @@ class FilteredRLM(NormModel):
                 f"fit() does not accept {next(iter(lts_options))!r} with estimator={estimator!r}"
             )
         given = {"cov_type": cov_type, "cov_kwds": cov_kwds, "interval": interval}
-        inference = {name: value for name, value in given.items() if value is not None}
+        inference: Any = {name: value for name, value in given.items() if value is not None}
         if check_flag("postprocess", postprocess) and inference:
             raise ValueError(
                 f"postprocess=True has no standard errors, so it takes no {next(iter(inference))}"
@@ -108,7 +109,7 @@ class FilteredRLM(NormModel):
         copies = _copies(self)
         found = plan.run(self.exog[copies], *self._observations.dummies_and_continuous())
         whole = np.bincount(copies).astype(float)
-        counts = self._with_every_level(np.bincount(copies, found.kept), whole)
+        counts = self._with_every_level(1.0 * np.bincount(copies, found.kept), whole)
         inner, n_filtered = fit_on(counts), int((whole - counts).sum())
         if n_remove is None and n_filtered:
             resid = np.abs(self.endog - self.exog @ inner.params)
@@ -144,5 +145,8 @@ def _postprocessing_step(inner: Any) -> Floats:
     design, copies = inner.model._design, _copies(inner.model)
     whiten = np.linalg.inv(np.linalg.cholesky(design.gram / design.total)).T
     scores = (design.matrix @ whiten * weigh(inner.resid, inner.model.weights)[:, None])[copies]
-    kept = filter_count(scores, int(np.ceil(POSTPROCESSING_SHARE * len(scores))), None).kept
+    # A fixed share would leave wrong responses in, and one of those spoils a mean.
+    wild = np.count_nonzero(np.abs(inner.resid[copies]) > WILD_IN_SCALES * inner.scale)
+    count = min(int(np.ceil(POSTPROCESSING_SHARE * len(scores))) + wild, len(scores) // 2)
+    kept = filter_count(scores, count, None).kept
     return design.user_params(whiten @ scores[kept].mean(axis=0))

@@ -8,7 +8,7 @@ from robustreg._solvers.losses import Huber, Loss
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, standardise
 from robustreg._solvers.sparse.tuning import lepski_multiple, scale_alpha
-from robustreg._typing import Floats
+from robustreg._typing import Bools, Floats
 
 EXCLUDED = 1e30
 
@@ -21,7 +21,7 @@ def debias(
     resid: Floats,
     loss: Loss,
     n_selected: int,
-    is_control: Floats,
+    is_control: Bools,
     wanted: Sequence[int],
     tick: Callable[[], object],
 ) -> tuple[Floats, Floats]:

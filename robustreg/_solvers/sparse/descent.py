@@ -95,9 +95,9 @@ def _line_minimum(
         pull = np.where(crossed, after, -after) * penalty.slope(np.abs(coef + length * step))
         return step.dot(pull) - weighted.dot(loss.psi(resid - length * shift))
 
-    kinks = np.concatenate([zeros, (resid - loss.c) / shift, (resid + loss.c) / shift])
-    kinks = [0.0, *np.sort(kinks[(kinks > 0) & (kinks < 1)]).tolist(), 1.0]
-    end = bisect_left(kinks, 0, lo=1, key=slope)
+    found = np.concatenate([zeros, (resid - loss.c) / shift, (resid + loss.c) / shift])
+    kinks = [0.0, *np.sort(found[(found > 0) & (found < 1)]).tolist(), 1.0]
+    end = bisect_left(kinks, 0.0, lo=1, key=slope)
     if end == len(kinks):
         return 1.0
     low, high = kinks[end - 1 : end + 1]

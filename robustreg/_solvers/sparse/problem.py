@@ -13,7 +13,7 @@ from robustreg._solvers.sparse.descent import descend
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.systems import Direct
 from robustreg._solvers.sums import blocks
-from robustreg._typing import Floats, Ints
+from robustreg._typing import Bools, Floats, Ints
 
 TOLERANCE = 1e-6
 ROUNDING = 1e-11
@@ -31,7 +31,7 @@ class Standardised:
     centres: Floats
     scales: Floats
     intercept: int | None
-    varies: Floats
+    varies: Bools
 
     def user_params(self, coef: Floats) -> Floats:
         params = coef / self.scales
@@ -49,7 +49,7 @@ def standardise(matrix: Floats, weights: Floats) -> Standardised:
     varies = scales > 0
     scales[~varies] = 1
     columns, shares = np.empty(matrix.shape[::-1]), weights / weights.sum()
-    for at in blocks(*columns.shape, least=16):
+    for at in blocks(len(columns), len(matrix), least=16):
         block = columns[at]
         np.subtract(matrix.T[at], centres[at, None], out=block)
         block /= scales[at, None]  # to about 1 first, so that the squares stay in range

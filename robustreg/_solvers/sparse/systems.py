@@ -17,7 +17,8 @@ class Direct:
 
     def __init__(self) -> None:
         self.ids: Ints = np.zeros(0, dtype=np.intp)
-        self.curvature = self.hessian = np.zeros(0)
+        self.curvature: Floats = np.zeros(0)
+        self.hessian: Floats = np.zeros((0, 0))
         self.factored: tuple[bytes, Floats] | None = None
 
     def update(self, ids: Ints, part: Floats, curvature: Floats) -> Self:
