@@ -5,6 +5,7 @@ from robustreg.covariance import adaptive_cov
 from robustreg.filtering import filter_covariates, filtered_mean
 from robustreg.formula import api as _api  # noqa: F401  (registers the formula functions)
 from robustreg.location import AdaptiveMeanResult, adaptive_mean
+from robustreg.multitest import mean_test
 from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
 from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 from robustreg.regression.comparison import compare
@@ -34,5 +35,6 @@ __all__ = [
     "filter_covariates",
     "filtered_mean",
     "graphics",
+    "mean_test",
     "norms",
 ]

@@ -25,7 +25,11 @@ class MissingDataError(DataError, sm_exceptions.MissingDataError):
 
 
 class CollinearityError(DataError):
-    """Some columns of the design are combinations of others."""
+    """Some columns of the design are combinations of others. `redundant` has their positions."""
+
+    def __init__(self, message: str, redundant: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.redundant = redundant
 
 
 class FormulaError(ValueError):

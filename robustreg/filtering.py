@@ -65,9 +65,10 @@ class FilterPlan(NamedTuple):
             kept, exhausted = solver.filter_count(points, self.n_remove, self.rng)
         if exhausted:
             warn(budget_note(self.budget), FilterWarning)
-        centred = points - points[kept].mean(axis=0)
-        mean = (kept / kept.sum()) @ matrix
-        return FilterResult(kept, mean, np.hypot.reduce(np.abs(centred), axis=1), exhausted)
+        shares = kept / kept.sum()
+        points -= shares @ points
+        distances = np.sqrt(np.einsum("ij,ij->i", points, points))
+        return FilterResult(kept, shares @ matrix, distances, exhausted)
 
 
 def filter_coordinates(matrix: Floats, dummies: Bools, continuous: Bools, whiten: bool) -> Floats:

@@ -196,7 +196,7 @@ def test_bad_arguments_are_named_at_once(frame, options, words):
 @pytest.mark.parametrize("spread", [1e2, 1e4])
 def test_a_widely_spread_level_with_one_row_inside_gets_a_wide_error(method, spread):
     y = np.r_[np.random.default_rng(0).normal(size=1995), spread * np.array([-4, -2, 1, 3, 5])]
-    data = {"y": y, "t": (np.arange(2000) >= 1995) * 1}
+    data = pd.DataFrame({"y": y, "t": (np.arange(2000) >= 1995) * 1})
     fit = smf.adaptive_huber("y ~ t", data).fit(method)
     assert 0.8 < fit.bse["t"] / smf.ols("y ~ t", data).fit().HC3_se["t"] < 1.25
 

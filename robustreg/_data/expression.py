@@ -51,9 +51,17 @@ class Expression:
     def nodes(self) -> list[ast.AST]:
         return list(ast.walk(ast.parse(self.source, mode="eval").body))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expression, (self.code, self.names, self.source), {"learnt": self.learnt}
+
+    @property
+    def n_passes(self) -> int:
+        """How often its stateful transforms must see the data."""
+        return 0 if self.code.isidentifier() else self._compiled[1]
+
     @property
     def is_stateful(self) -> bool:
-        return not self.code.isidentifier() and self._compiled[1] > 0
+        return self.n_passes > 0
 
     def hides_missing(self, name: str, column: Any) -> bool:
         """Whether a missing value in this column would pass through the code as if it were present."""
@@ -91,17 +99,58 @@ class Expression:
         """Stateful transforms first learn from `learn_from`, if given, and then see only `rows`."""
         if self.code.isidentifier() and columns:
             return next(iter(columns.values()))
+        if learn_from is not None:
+            self.learnt = {}
+            for which in range(self.n_passes):
+                self.learn_part(columns, rows, which, learn_from)
+                self.finish_learning(which)
+        return self._guarded(patsy.EvalFactor(self.source).eval, columns, rows, None)
+
+    def learn_part(
+        self, columns: Mapping[str, Any], rows: Bools, which: int, learn_from: Ints | None = None
+    ) -> None:
+        """Show the transforms of pass `which` some of the data."""
+
+        def memorize(state: dict[str, Any], data: Any) -> None:
+            patsy.EvalFactor(self.source).memorize_chunk(state, which, data)
+            self._remember(state)
+
+        self._guarded(
+            memorize, columns, rows, np.flatnonzero(rows) if learn_from is None else learn_from
+        )
+
+    def finish_learning(self, which: int) -> None:
+        state = self._state(np.zeros(0, dtype=bool), None)
+        try:
+            patsy.EvalFactor(self.source).memorize_finish(state, which)
+        except (ValueError, KeyError) as error:
+            raise FormulaError(f"{self.code} could not be evaluated: {error}") from error
+        self._remember(state)
+
+    def _remember(self, state: dict[str, Any]) -> None:
+        self.learnt = {name: vars(each.inner) for name, each in state["transforms"].items()}
+
+    def _guarded(
+        self, action: Any, columns: Mapping[str, Any], rows: Bools, learn_from: Ints | None
+    ) -> Any:
+        """Run `action` on patsy's state and the clean columns, with errors that name the cause."""
+
+        def run(keep_integers: bool) -> Any:
+            data = {name: self._clean(column, keep_integers) for name, column in columns.items()}
+            with np.errstate(all="ignore"):
+                return action(self._state(rows, learn_from), data)
+
         if self._uses(ast.BitXor):
             raise FormulaError(f"In {self.code}, ^ is not a power. Write a square as I(x**2).")
         try:
             try:
                 # Floats rule out overflow, unless whole numbers serve as labels.
                 labels = bool(_words(self.nodes) & _LABELS) and not self._uses(ast.Pow)
-                return self._run(columns, labels, rows, learn_from)
+                return run(labels)
             except patsy.PatsyError as error:
                 if not isinstance(error.__cause__, (TypeError, IndexError)):
                     raise
-                return self._run(columns, True, rows, learn_from)  # masks and indexes need integers
+                return run(True)  # masks and indexes need integers
         except patsy.PatsyError as error:
             cause = error.__cause__ or error
             if isinstance(cause, DataError):
@@ -120,30 +169,18 @@ class Expression:
     @cached_property
     def _compiled(self) -> tuple[dict[str, Any], int]:
         state: dict[str, Any] = {}
-        environment = patsy.EvalEnvironment([dict(self.names)])
+        environment = patsy.EvalEnvironment([dict(self.names), _FASTER_BUILTINS])
         passes = patsy.EvalFactor(self.source).memorize_passes_needed(state, environment)
         return state, passes
 
-    def _run(
-        self, columns: Mapping[str, Any], keep_integers: bool, rows: Bools, learn_from: Ints | None
-    ) -> Any:
-        data = {name: self._clean(column, keep_integers) for name, column in columns.items()}
-        template, passes = self._compiled
-        transforms = {
-            name: _OnCompleteRows(type(blank)(), self.code, rows, learn_from)
-            for name, blank in template["transforms"].items()
-        }
-        state, factor = {**template, "transforms": transforms}, patsy.EvalFactor(self.source)
-        with np.errstate(all="ignore"):
-            if learn_from is None:
-                for name, transform in transforms.items():
-                    vars(transform.inner).update(self.learnt[name])
-            else:
-                for which in range(passes):
-                    factor.memorize_chunk(state, which, data)
-                    factor.memorize_finish(state, which)
-                self.learnt = {name: vars(each.inner) for name, each in transforms.items()}
-            return factor.eval(state, data)
+    def _state(self, rows: Bools, learn_from: Ints | None) -> dict[str, Any]:
+        template, transforms = self._compiled[0], {}
+        for name, blank in template["transforms"].items():
+            inner = type(blank)()
+            if name in self.learnt:
+                inner.__dict__ = dict(self.learnt[name])
+            transforms[name] = _OnCompleteRows(inner, self.code, rows, learn_from)
+        return {**template, "transforms": transforms}
 
     def _clean(self, column: Any, keep_integers: bool) -> Any:
         """A copy with plain NumPy dtypes, so that code can neither trip on nor alter the original."""
@@ -176,6 +213,26 @@ def _words(nodes: Iterable[ast.AST]) -> set[Any]:
 
 def _has_nullable_form(column: Any) -> bool:
     return isinstance(column, pd.Series) and column.hasnans and kind_of(column) in _NULLABLE
+
+
+class _Standardize(patsy.state.Standardize):
+    """patsy's, but learning from a whole chunk at once where patsy loops over the rows."""
+
+    def memorize_chunk(
+        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+    ) -> None:
+        x = np.asarray(x, dtype=float).reshape(len(x), -1)
+        mean, seen = x.mean(axis=0), self.current_n
+        squares = ((x - mean) ** 2).sum(axis=0)
+        self.current_n = seen + len(x)
+        if seen:
+            gap = mean - self.current_mean
+            squares += self.current_M2 + gap * gap * seen * len(x) / self.current_n
+            mean -= gap * seen / self.current_n
+        self.current_mean, self.current_M2 = mean, squares
+
+
+_FASTER_BUILTINS = dict.fromkeys(["standardize", "scale"], patsy.stateful_transform(_Standardize))
 
 
 class _OnCompleteRows:

@@ -51,24 +51,24 @@ class Factor:
     levels: list[Any] | None = None
     width: int = 1
     contrast: Any = field(default=None, repr=False)
+    is_response: bool = False
 
     def evaluate(self, table: Table, rows: Bools, learn_from: Ints | None = None) -> Values:
         """The values in every row of `table`; `rows` and `learn_from` are as for the expression."""
         result, hidden = self._compute(table, rows, learn_from)
-        values = _classify(result, self.name())
+        values = self._as_response(result) if self.is_response else _classify(result, self.name())
         if isinstance(values, Coded):
             return values._replace(codes=np.where(hidden, -1, values.codes))
         return np.where(hidden[:, None], np.nan, values) if hidden.any() else values
 
-    def evaluate_response(self, table: Table, rows: Bools, learn_from: Ints | None) -> Floats:
-        result, hidden = self._compute(table, rows, learn_from)
+    def _as_response(self, result: Any) -> Floats:
         label = f"The response {self.name()!r}"
         if isinstance(result, _Declared):
             raise DataError(f"{label} must be numeric, not a factor")
         if result.ndim == 2 and result.shape[1] != 1:
             raise FormulaError(f"{label} must be one column, but has {result.shape[1]}")
         values = require_numbers(result, label) if result.ndim == 1 else as_floats(result, label)
-        return np.where(hidden, np.nan, values.ravel())[:, None]
+        return values.reshape(-1, 1).copy()
 
     def learn(self, values: Values, keep: Bools, index: Any) -> Floats | Ints:
         """Fix the width or the levels from the kept rows, and return those rows' values."""
@@ -82,9 +82,23 @@ class Factor:
         if not values.ordered:
             seen = _sorted(seen, values.levels)
         self.levels, self.contrast = [values.levels[code] for code in seen], values.contrast
-        recode = np.zeros(len(values.levels), dtype=np.intp)
-        recode[seen] = np.arange(len(seen))
-        return recode[codes]
+        return self.encode(values, keep)
+
+    def encode(self, values: Values, keep: Bools) -> Floats | Ints:
+        """The kept rows' numbers, or their codes among the levels learnt."""
+        if not isinstance(values, Coded):
+            return values if keep.all() else values[keep]
+        position = {level: code for code, level in enumerate(self.levels or ())}
+        codes = np.array([position.get(level, -1) for level in values.levels], dtype=np.intp)[
+            values.codes[keep]
+        ]
+        if (codes < 0).any():
+            unseen = [values.levels[code] for code in np.unique(values.codes[keep][codes < 0])]
+            raise DataError(
+                f"{self.name()!r} has the level {listed(unseen, 3)}, which the fit has not seen. Its "
+                f"levels are {listed(position)}. Drop or recode those rows."
+            )
+        return codes
 
     def apply(self, table: Table) -> tuple[Floats | Ints, Bools]:
         """The values for new data, as `learn` returns them, and the rows where they are missing."""
@@ -107,15 +121,8 @@ class Factor:
         )
         assert isinstance(coded, Coded)
         missing = hidden | is_missing(coded)
-        position = {level: code for code, level in enumerate(self.levels)}
-        recode = np.array([*(position.get(level, -1) for level in coded.levels), 0])
-        codes = np.where(missing, 0, recode[coded.codes])
-        if (codes < 0).any():
-            unseen = [coded.levels[code] for code in np.unique(coded.codes[codes < 0])]
-            raise DataError(
-                f"{name!r} has the level {listed(unseen, 3)}, which the fit has not seen. Its "
-                f"levels are {listed(self.levels)}. Drop or recode those rows."
-            )
+        codes = np.zeros(len(table), dtype=np.intp)
+        codes[~missing] = self.encode(coded, ~missing)
         return codes, missing
 
     def sources_missing(self, table: Table) -> Bools:

@@ -74,8 +74,7 @@ def _evaluate(
             if weights.counts is not None:
                 check_expansion(weights.counts[rows], factor.name())
                 learn_from = learn_from.repeat(weights.counts[rows].astype(np.intp))
-        method = factor.evaluate_response if factor is factors[0] else factor.evaluate
-        values[factor] = method(table, rows, learn_from)
+        values[factor] = factor.evaluate(table, rows, learn_from)
 
     stateful = [factor for factor in factors if factor.expression.is_stateful]
     seen_by: dict[Factor, int] = {}

@@ -42,6 +42,7 @@ def parse(
         codes = {each.name() for term in description.rhs_termlist for each in term.factors}
         factors = {code: _bind(code, table, spellings, namespace) for code in sorted(codes)}
         response = _bind(responses[0].name(), table, spellings, namespace)
+        response.is_response = True
     except (patsy.PatsyError, SyntaxError, FormulaError) as error:
         message = str(error)
         if not isinstance(error, FormulaError):

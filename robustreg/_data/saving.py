@@ -96,10 +96,13 @@ def terms_state(terms: Terms) -> State:
     }
 
 
-def terms_from_state(state: State) -> Terms:
+def terms_from_state(state: State, names: Mapping[str, Any] | None = None) -> Terms:
+    """`names` gives each factor's functions and constants, in place of the saved ones."""
     factors, infos = {}, {}
     for code, saved in state["factors"].items():
-        expression = Expression(code, _SavedNames(saved["names"]), saved["source"])
+        expression = Expression(
+            code, names[code] if names else _SavedNames(saved["names"]), saved["source"]
+        )
         expression.learnt = saved["learnt"]
         factors[code] = factor = Factor(
             expression, saved["columns"], saved["levels"], saved["width"]

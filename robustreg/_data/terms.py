@@ -33,9 +33,9 @@ class Terms:
 
         return saving.terms_from_state, (saving.terms_state(self),)
 
-    def fill(self, values: Mapping[Factor, Any], n_rows: int) -> Floats:
-        """The design, from each factor's numbers or level codes."""
-        matrix = np.empty((n_rows, len(self.info.column_names)), order="F")
+    def fill(self, values: Mapping[Factor, Any], n_rows: int, spare: int = 0) -> Floats:
+        """The design, from each factor's numbers or level codes, and `spare` unfilled columns."""
+        matrix = np.empty((n_rows, len(self.info.column_names) + spare), order="F")
         targets = iter(matrix.T)
         for subterm in itertools.chain.from_iterable(self.info.term_codings.values()):
             codings = subterm.contrast_matrices
@@ -70,9 +70,11 @@ class Terms:
         return matrix, table.index
 
 
-def plan_terms(formula: str, terms: list[patsy.Term], n_rows: int, drop: list[str]) -> Terms:
+def plan_terms(
+    formula: str, terms: list[patsy.Term], n_rows: int, drop: list[str], n_at_once: int = 0
+) -> Terms:
     """Code the terms, whose factors have learnt their levels, and leave out those in `drop`."""
-    _check_size(terms, n_rows)
+    _check_size(terms, n_rows, n_at_once or n_rows)
     try:
         (info,) = patsy.design_matrix_builders([terms], lambda: [None], patsy.EvalEnvironment([]))
     except patsy.PatsyError as error:
@@ -93,7 +95,7 @@ def plan_terms(formula: str, terms: list[patsy.Term], n_rows: int, drop: list[st
     return Terms(formula, info)
 
 
-def _check_size(terms: list[patsy.Term], n_rows: int) -> None:
+def _check_size(terms: list[patsy.Term], n_rows: int, n_at_once: int) -> None:
     def span(term: patsy.Term, less: int) -> int:
         return math.prod(
             factor.width if factor.levels is None else max(len(factor.levels) - less, 1)
@@ -117,7 +119,7 @@ def _check_size(terms: list[patsy.Term], n_rows: int) -> None:
     # An interaction whose margins are absent is coded in full.
     alone = {term.factors for term in terms}
     n_columns = sum(span(term, all((each,) in alone for each in term.factors)) for term in terms)
-    _check_cells(n_rows, n_columns, advice)
+    _check_cells(n_at_once, n_columns, advice)
 
 
 def _check_cells(n_rows: int, n_columns: int, advice: str) -> None:

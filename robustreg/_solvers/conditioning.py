@@ -107,7 +107,7 @@ def _orthogonalised(
 
     products = gram(work, weights)
     rotate = not _is_well_conditioned(products)
-    triangle = _qr_triangle(work, weights) if rotate else np.linalg.cholesky(products).T
+    triangle = qr_triangle(work, weights) if rotate else np.linalg.cholesky(products).T
     triangle /= np.sqrt(total)
     _require_full_rank(triangle, to_user * sizes[:, None], order)
     working_constant = None if constant is None else np.eye(n_columns)[0]
@@ -125,7 +125,7 @@ def _root_mean_square(column: Floats) -> float:
     return float(largest and largest * np.linalg.norm(column / largest) / np.sqrt(len(column)))
 
 
-def _qr_triangle(matrix: Floats, weights: Floats | None) -> Floats:
+def qr_triangle(matrix: Floats, weights: Floats | None) -> Floats:
     triangle = np.zeros((matrix.shape[1],) * 2)
     for rows in blocks(*matrix.shape):
         part = weigh(matrix[rows], None if weights is None else np.sqrt(weights[rows, None]))

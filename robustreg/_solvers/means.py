@@ -10,7 +10,7 @@ from robustreg._solvers.order import median
 from robustreg._solvers.pairwise import pairwise_tau
 from robustreg._solvers.rules import Censored, Fixed
 from robustreg._solvers.solve import solve, solve_batch
-from robustreg._solvers.sums import inner, weigh
+from robustreg._solvers.sums import blocks, inner, weigh
 from robustreg._typing import Batched, Floats
 
 MeanMethod = Literal["huber", "truncated", "pairwise"]
@@ -54,14 +54,22 @@ def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool
         )
         resid = values - mean * (method == "pairwise")
 
-    resid = weigh(resid, weights)
-    n_clipped = np.count_nonzero(resid > tau, axis=0) + np.count_nonzero(resid < -tau, axis=0)
-    psi = np.maximum(np.minimum(resid, tau, out=resid), -tau, out=resid)
-    psi /= tau
+    resid, (n_clipped, total, squares, cubes) = weigh(resid, weights), np.zeros((4, len(tau)))
+    for rows in blocks(n_rows, 2 * len(tau), least=2048):
+        psi = resid[rows] / tau
+        n_clipped += np.count_nonzero(psi > 1, axis=None if len(tau) == 1 else 0)
+        n_clipped += np.count_nonzero(psi < -1, axis=None if len(tau) == 1 else 0)
+        psi.clip(-1, 1, out=psi)
+        total += np.add.reduce(psi)
+        squares += inner(psi, psi)
+        cubes += inner(psi * psi, psi)
     slope = nobs if method == "truncated" else np.maximum(nobs - n_clipped, 1)
-    squares = inner(psi, psi) - np.add.reduce(psi) ** 2 / nobs
-    bse = tau * np.sqrt(squares * nobs / (nobs - 1)) / slope
-    allowance = tau * inner(psi * psi, psi) / slope
+    bse = (
+        np.where(tau > 0, tau, np.nan)
+        * np.sqrt((squares - total**2 / nobs) * nobs / (nobs - 1))
+        / slope
+    )
+    allowance = tau * cubes / slope
     for whole, part in zip(
         means, (mean, bse, tau, nobs, n_clipped, allowance, converged), strict=True
     ):

@@ -41,14 +41,19 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         tau = equation.start(resid)
     first_tau = tau
 
-    # The sums start with every row inside and holding its psi, so a wild value never enters them.
-    values = np.minimum(resid, tau)
-    np.maximum(values, -tau, out=values)
-    weighted = weigh(values, weights)
-    hessian, score, squares = design.gram, design.moment(weighted), inner(weighted, values)
-    del weighted
-    pull, clipped = score * 0.0, 0.0
-    sides = np.zeros_like(resid, dtype=np.int8)
+    if single and rule.clips_many and 2 * np.count_nonzero(np.abs(resid) > tau) > len(resid):
+        # The sums start with every row clipped, so that only the few inside have to move.
+        values, sides = resid, (resid > 0).view(np.int8) - (resid <= 0).view(np.int8)
+        pull, clipped = design.moment(weigh(1.0 * sides, weights)), design.total
+        hessian, score, squares = 0.0 * design.gram, 0.0 * pull, 0.0
+    else:
+        # They start with every row inside and holding its psi, so a wild value never enters them.
+        values, sides = np.minimum(resid, tau), np.zeros_like(resid, dtype=np.int8)
+        np.maximum(values, -tau, out=values)
+        weighted = weigh(values, weights)
+        hessian, score, squares = design.gram, design.moment(weighted), inner(weighted, values)
+        pull, clipped = 0.0 * score, 0.0
+        del weighted
 
     for steps in range(MAX_STEPS + 1):
         edge = tau * EDGE

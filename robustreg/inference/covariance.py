@@ -29,7 +29,7 @@ def heteroskedastic(influence: Influence, version: int) -> Floats:
         if influence.extra_excess:  # but never so much that the matrix is indefinite
             corner = max(corner - influence.extra_excess, edge @ np.linalg.lstsq(meat, edge)[0])
         meat = _bordered(meat, edge, corner)
-    return _sandwich(influence.loading(), meat) + gram(influence.lone_effects)
+    return _sandwich(influence.loading(), meat) + lone_covariance(influence)
 
 
 def classical(influence: Influence) -> Floats:
@@ -53,7 +53,7 @@ def clustered(influence: Influence, groups: Sequence[Ints], use_correction: bool
     if len(groups) == 2:
         groups = [*groups, pd.factorize(groups[0] * (groups[1].max() + 1) + groups[1])[0]]
     sums = (cluster_sums(influence, codes) for codes in groups)
-    return from_cluster_sums(influence, sums, use_correction) + gram(influence.lone_effects)
+    return from_cluster_sums(influence, sums, use_correction) + lone_covariance(influence)
 
 
 def cluster_sums(influence: Influence, codes: Ints) -> Floats:
@@ -85,7 +85,11 @@ def autocorrelated(
     if influence.counts is not None:
         rows = rows.repeat(influence.counts.astype(np.intp), axis=0)
     cov = S_hac_simple(rows, nlags=maxlags, weights_func=kernel)
-    return cov * (influence.df_factor if use_correction else 1) + gram(influence.lone_effects)
+    return cov * (influence.df_factor if use_correction else 1) + lone_covariance(influence)
+
+
+def lone_covariance(influence: Influence) -> Floats:
+    return gram(influence.lone_effects)
 
 
 def _bordered(block: Floats, edge: Floats, corner: float) -> Floats:

@@ -40,6 +40,23 @@ class SkewIntervals:
         return 2 * special.stdtr(self.df, -distance)
 
 
+class TailIntervals(SkewIntervals):
+    """For critical values q above sqrt(2), the allowance grows to ``q**2 / 2`` times itself.
+
+    That is the form of Bernstein's inequality, whose second term rules far out in a skewed tail.
+    """
+
+    def conf_int(self, alpha: float) -> Floats:
+        growth = np.maximum(critical_value(alpha, self.df) ** 2 / 2, 1)
+        return SkewIntervals(self.effect, self.se, self.allowance * growth, self.df).conf_int(alpha)
+
+    def pvalue(self, null: Batched = 0.0) -> Batched:
+        gap = np.abs(null - self.effect) / self.se
+        stretch = np.maximum(np.sign(null - self.effect) * self.allowance, 0) / self.se
+        root = 2 * gap / (1 + np.sqrt(1 + 2 * stretch * gap))
+        return np.maximum(2 * special.stdtr(self.df, -root), super().pvalue(null))
+
+
 @dataclass(frozen=True)
 class PercentileIntervals:
     """The k-th of B ordered replicates is the quantile at k / (B + 1)."""

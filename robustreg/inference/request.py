@@ -32,6 +32,7 @@ CovType = Literal["HC0", "HC1", "HC2", "HC3", "nonrobust", "cluster", "HAC", "bo
 Kernel = Literal["bartlett", "uniform"]
 
 MAX_REPLICATES = 10**6
+SINGLE_CLUSTER = "groups has a single cluster; clustering needs at least two"
 _KEYWORDS = {
     "cluster": ("groups", "use_correction", "df_correction"),
     "HAC": ("maxlags", "kernel", "use_correction"),
@@ -71,13 +72,12 @@ def read_request(
     if not isinstance(options := {} if cov_kwds is None else cov_kwds, Mapping):
         raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}")
     check_keywords(f"cov_kwds for cov_type={cov_type!r}", options, _KEYWORDS.get(cov_type, ()))
-    readers = {"cluster": _cluster, "HAC": _hac, "bootstrap": _bootstrap}
+    readers: dict[str, Any] = {"cluster": _cluster, "HAC": _hac, "bootstrap": _bootstrap}
     return readers[cov_type](data, **options) if cov_type in readers else Request(cov_type)
 
 
 def answer(request: Request, influence: Influence, refit: Refit) -> Answer:
-    remarks = {"lone": int(influence.lone.sum()), "thin": int(influence.thin)}
-    remarks["confined"] = request.n_confined
+    remarks: dict[str, int] = {}
     changes, settings = None, request.settings
     if request.resampling is not None:
         changes, remarks["lost"], remarks["failed"] = bootstrap(
@@ -96,6 +96,18 @@ def answer(request: Request, influence: Influence, refit: Refit) -> Answer:
         cov = covariance.classical(influence)
     else:
         cov = covariance.heteroskedastic(influence, int(request.cov_type[-1]))
+    return checked_answer(request, influence, cov, changes, remarks)
+
+
+def checked_answer(
+    request: Request,
+    influence: Influence,
+    cov: Floats,
+    changes: Floats | None,
+    remarks: dict[str, int],
+) -> Answer:
+    remarks |= {"lone": int(influence.lone.sum()), "thin": int(influence.thin)}
+    remarks["confined"] = request.n_confined
     to_user = influence.design.to_user
     basis = influence.unit * (np.eye(len(cov)) if to_user is None else to_user)
     uncertainty = Uncertainty(basis, cov, influence.allowance, changes)
@@ -114,23 +126,24 @@ def negative_variance_note(count: int) -> str:
     )
 
 
-def _cluster(
-    data: Observations, groups: Any = None, use_correction: bool = True, df_correction: bool = True
+def cluster_request(
+    sizes: list[int], use_correction: bool = True, df_correction: bool = True
 ) -> Request:
-    codes = _read_groups(data, groups, most=2)
-    sizes = [int(way.max()) + 1 for way in codes]
+    """`sizes` are the numbers of clusters in each way."""
+    if min(sizes) < 2:
+        raise DataError(SINGLE_CLUSTER)
     settings = {
         "n_groups": sizes[0] if len(sizes) == 1 else tuple(sizes),
         "use_correction": check_flag("use_correction", use_correction),
         "df_correction": check_flag("df_correction", df_correction),
     }
-    return Request(
-        "cluster",
-        settings,
-        min(sizes) - 1 if df_correction else None,
-        codes,
-        n_confined=_count_confined(data, codes),
-    )
+    return Request("cluster", settings, min(sizes) - 1 if df_correction else None)
+
+
+def _cluster(data: Observations, groups: Any = None, **options: bool) -> Request:
+    codes = _read_groups(data, groups, most=2)
+    request = cluster_request([int(way.max()) + 1 for way in codes], **options)
+    return request._replace(groups=codes, n_confined=_count_confined(data, codes))
 
 
 def _hac(
@@ -237,5 +250,5 @@ def _read_groups(data: Observations, groups: Any, most: int) -> tuple[Ints, ...]
                 "Give those rows a cluster, or drop them before fitting."
             )
         if not codes.any():
-            raise DataError("groups has a single cluster; clustering needs at least two")
+            raise DataError(SINGLE_CLUSTER)
     return ways

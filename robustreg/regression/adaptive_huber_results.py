@@ -48,6 +48,23 @@ class SpreadTest(NamedTuple):
     pvalue: float
 
 
+def count_wild_rows(distance: Floats, spread: Any, weights: Any, counts: Any) -> tuple[int, float]:
+    """The fewest rows that carry half the residual variance and their share, if all lie far out."""
+    wild = np.flatnonzero(distance > WILD_IN_MADS * spread)
+    if not len(wild):
+        return 0, 0.0
+    wild = wild[np.argsort(-distance[wild])]
+    squares = weigh((distance / distance.max()) ** 2, weights)
+    shares = squares[wild].cumsum() / squares.sum()
+    if shares[-1] <= 0.5:
+        return 0, 0.0
+    last = int(np.argmax(shares > 0.5))
+    copies = weigh(np.ones(len(distance)), counts)[wild[: last + 1]]
+    each = squares[wild[last]] / squares.sum() / copies[-1]
+    spare = np.ceil((shares[last] - 0.5) / each) - 1  # copies of the last row not needed
+    return int(copies.sum() - spare), float(shares[last] - spare * each)
+
+
 def second_step_entries(tau: float | None, correction: float | None) -> list[tuple[str, str]]:
     if tau is None or correction is None:
         return []
@@ -175,22 +192,9 @@ class AdaptiveHuberResults(RobustResults):
 
     @cached_property
     def _wild_rows(self) -> tuple[int, float]:
-        """The fewest rows that carry half the residual variance and their share, if all lie far out."""
         weights = self.model._design.weights
         distance = np.abs(self.resid - median(self.resid, weights))
-        wild = np.flatnonzero(distance > WILD_IN_MADS * mad(self.resid, weights))
-        if not len(wild):
-            return 0, 0.0
-        wild = wild[np.argsort(-distance[wild])]
-        squares = weigh((distance / distance.max()) ** 2, weights)
-        shares = squares[wild].cumsum() / squares.sum()
-        if shares[-1] <= 0.5:
-            return 0, 0.0
-        last = int(np.argmax(shares > 0.5))
-        copies = weigh(np.ones(len(distance)), self.model.freq_weights)[wild[: last + 1]]
-        each = squares[wild[last]] / squares.sum() / copies[-1]
-        spare = np.ceil((shares[last] - 0.5) / each) - 1  # copies of the last row not needed
-        return int(copies.sum() - spare), float(shares[last] - spare * each)
+        return count_wild_rows(distance, mad(self.resid, weights), weights, self.model.freq_weights)
 
     @cached_property
     def _influence(self) -> Influence | None:
@@ -265,9 +269,9 @@ class AdaptiveHuberResults(RobustResults):
         if slopes_follow:
             return (
                 f"{found} A mean follows such rows. If they are errors and not a real tail, correct "
-                'them, or use method="two-step", whose slopes resist wild responses.'
+                "them, or use a fit that resists them: smf.mm, smf.lts or smf.lad."
             )
         return (
             f"{found} The corrected intercept follows such rows. If they are errors and not a real "
-            'tail, correct them, or use M=MADHuber() with method="one-step".'
+            "tail, correct them, or use a fit that resists them, such as smf.mm."
         )

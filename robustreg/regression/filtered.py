@@ -69,7 +69,8 @@ class FilteredRLM(NormModel):
             Huber's fit has no intercept correction.
         postprocess : bool
             Whether to add one step of filtered least squares, which removes the scores of 2% of
-            the rows, and of as many more as lie 5 scales from the fit. No sound standard error is known for the result, so there is none.
+            the rows, and of as many more as lie 5 scales from the fit. No sound
+            standard error is known for the result, so there is none.
         n_remove, whiten, budget, filter_rng
             As in :func:`filter_covariates`.
         cov_type, cov_kwds, interval, use_t
@@ -107,7 +108,8 @@ class FilteredRLM(NormModel):
             return model.fit(**options, **inference, use_t=use_t)._results
 
         copies = _copies(self)
-        found = plan.run(self.exog[copies], *self._observations.dummies_and_continuous())
+        matrix = self.exog if self.freq_weights is None else self.exog[copies]
+        found = plan.run(matrix, *self._observations.dummies_and_continuous())
         whole = np.bincount(copies).astype(float)
         counts = self._with_every_level(1.0 * np.bincount(copies, found.kept), whole)
         inner, n_filtered = fit_on(counts), int((whole - counts).sum())

@@ -162,7 +162,9 @@ class RobustModel(LikelihoodModel):
         try:
             return working_design(self.exog, self._observations.weights.combined())
         except RankError as error:
-            raise CollinearityError(_describe_collinearity(error, self.exog_names)) from None
+            raise CollinearityError(
+                _describe_collinearity(error, self.exog_names), tuple(error.groups)
+            ) from None
 
     def _new_design(self, exog: Any, transform: bool) -> tuple[Floats, pd.Index | None]:
         """The design for new data, with NaN in incomplete rows, and their labels."""

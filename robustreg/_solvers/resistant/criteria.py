@@ -72,7 +72,7 @@ class BiweightScale:
             # Newton's step in the logarithm of the scale.
             step = (1 - cubed - self.mean_loss) / np.maximum(6 * (shares @ squared - cubed), 1e-3)
             previous, scale = scale, np.maximum(scale * np.exp(step.clip(-0.4, 0.4)), LEAST_SCALE)
-            if np.abs(scale / previous - 1).max() < 1e-9:
+            if np.abs(scale / previous - 1).max() < 1e-7:
                 break
         return weigh(squared, None if weights is None else weights[:, None]), scale
 

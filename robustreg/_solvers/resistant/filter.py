@@ -8,7 +8,7 @@ from scipy import linalg, special
 from robustreg._solvers.conditioning import working_design
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.resistant.lad import least_absolute
-from robustreg._solvers.sums import gram
+from robustreg._solvers.sums import blocks, gram
 from robustreg._typing import Bools, Floats
 
 MOST_ROUNDS = 200
@@ -58,7 +58,7 @@ def whiten_robustly(points: Floats) -> Floats:
     """Standardised `points` in coordinates where their bulk is about standard normal."""
     n_rows, n_columns = points.shape
     for _ in range(3):
-        lengths = np.vecdot(points, points)
+        lengths = np.einsum("ij,ij->i", points, points)
         rotated = np.linalg.eigh(gram(points, 1 / np.maximum(lengths, 1e-300)))[1].T @ points.T
         for row in rotated:
             row -= median(row)
@@ -67,34 +67,42 @@ def whiten_robustly(points: Floats) -> Floats:
 
     size = max(int(0.75 * n_rows), (n_rows + n_columns + 1) // 2)
     size = min(size, n_rows)
-    whitened, inside = points, np.zeros(n_rows, dtype=bool)
+    lengths, inside = np.einsum("ij,ij->i", points, points), np.zeros(n_rows, dtype=bool)
     for _ in range(20):
-        lengths = np.vecdot(whitened, whitened)
         previous, inside = inside, lengths <= np.partition(lengths, size - 1)[size - 1]
         if np.array_equal(previous, inside):
             break
-        whitened = _whitened_by(points, inside)
-    lengths = np.vecdot(whitened, whitened)
+        lengths = _whitening(points, inside)[2]
     reach = max(special.chdtri(n_columns, 0.01), np.partition(lengths, size - 1)[size - 1])
-    return _whitened_by(points, lengths <= reach)
+    centre, whiten, _ = _whitening(points, lengths <= reach)
+    for rows in blocks(n_rows, n_columns):
+        points[rows] = (points[rows] - centre) @ whiten
+    return points
 
 
-def _whitened_by(points: Floats, rows: Bools) -> Floats:
-    """Scaled so that the median squared distance is that of a normal sample."""
-    centred = points - rows @ points / rows.sum()
-    values, vectors = np.linalg.eigh(gram(centred, rows / rows.sum()))
-    whitened = centred @ (vectors / np.sqrt(np.maximum(values, 1e-12 * values[-1])))
-    middle = median(np.vecdot(whitened, whitened))
-    whitened *= np.sqrt(special.chdtri(points.shape[1], 0.5) / middle) if middle else 1
-    return whitened
+def _moments(points: Floats, rows: Bools) -> tuple[Floats, Floats]:
+    shares = rows / rows.sum()
+    centre = shares @ points
+    parts = (gram(points[at] - centre, shares[at]) for at in blocks(*points.shape))
+    return centre, sum(parts, np.zeros((len(centre),) * 2))
+
+
+def _whitening(points: Floats, rows: Bools) -> tuple[Floats, Floats, Floats]:
+    """The centre and whitening of `rows`, and all squared distances, with a normal sample's median."""
+    centre, cov = _moments(points, rows)
+    values, vectors = np.linalg.eigh(cov)
+    whiten = vectors / np.sqrt(np.maximum(values, 1e-12 * values[-1]))
+    parts = (whiten.T @ (points[at] - centre).T for at in blocks(*points.shape))
+    lengths = np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
+    factor = special.chdtri(len(centre), 0.5) / middle if (middle := median(lengths)) else 1.0
+    return centre, whiten * np.sqrt(factor), lengths * factor
 
 
 def _projections(points: Floats, kept: Bools) -> tuple[float, Floats]:
     """The kept rows' largest variance in any direction, and every row's centred position along it."""
-    shares = kept / kept.sum()
-    centred = points - shares @ points
-    values, vectors = np.linalg.eigh(gram(centred, shares))
-    return values[-1], centred @ vectors[:, -1]
+    centre, cov = _moments(points, kept)
+    values, vectors = np.linalg.eigh(cov)
+    return values[-1], points @ vectors[:, -1] - centre @ vectors[:, -1]
 
 
 def filter_until_stable(points: Floats, budget: int) -> Filtered:

@@ -1,40 +1,58 @@
 """The search for a high-breakdown fit: many starts, of which ever fewer go on to ever more rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from robustreg._solvers.descent import rows_along
 from robustreg._solvers.resistant.criteria import Criterion, Trimmed, order_statistic
 from robustreg._solvers.resistant.sample import Sample, solve_floored
-from robustreg._solvers.sums import blocks, gram, weigh
-from robustreg._typing import Batched, Floats
+from robustreg._solvers.sums import blocks, gram, keep_temporaries, weigh
+from robustreg._typing import Batched, Floats, Ints
 
 MAX_STEPS = 2000
-SCREENING_ROWS = 300
+SCREENING_ROWS = 200
 RANKING_ROWS = 3000
 
 
 def candidates(sample: Sample, share: float, n_starts: int, rng: np.random.Generator) -> Floats:
-    """Promising coefficients, one in each column, after two concentration steps from each start."""
+    """Promising coefficients, one in each column, after a few concentration steps from each start."""
     n_rows, n_columns = sample.matrix.shape
     few = sample.some(max(SCREENING_ROWS, 15 * n_columns), rng)
     pilot, criterion = _pilot(sample), Trimmed(share)
-    subsets = rng.random((n_starts, len(few.y))).argpartition(min(n_columns, len(few.y) - 1))
-    subsets, resid = subsets[:, :n_columns], few.residuals(pilot)[:, 0]
-    found, values = [], []
-    for batch in blocks(n_starts, max(n_columns**2, len(few.y)) // 4 + 1, least=8):
-        # Each start fits p rows exactly. What they leave open, such as a rare level, is the pilot's.
-        rows = few.matrix[subsets[batch]]
-        moments = np.vecdot(rows.mT, resid[subsets[batch]][:, None, :])
-        params = pilot + solve_floored(rows.mT @ rows, moments)
-        for _ in range(2):
-            moved = few.residuals(params)
-            params = params + few.step(criterion(moved, few.weights)[0], moved)
-        found.append(params)
-        values.append(criterion(few.residuals(params), few.weights)[1])
-    value = np.concatenate(values)
-    distinct = np.unique(np.log(value + 1e-300).round(9), return_index=True)[1]
-    best = np.hstack(found)[:, distinct[: max(10, 5000 // n_rows)]]
-    return np.hstack([best, pilot, _hard_thresholding(few, share), 0 * pilot])
+    subsets, resid = _subsets(len(few.y), n_columns, n_starts, rng), few.residuals(pilot)[:, 0]
+    keep_temporaries()
+
+    def batches(count: int) -> Iterator[slice]:
+        return blocks(count, max(n_columns**2 // 4, len(few.y)), least=8)
+
+    def exact_fits(chosen: Ints) -> Floats:
+        # What p rows leave open, such as a rare level's coefficient, is the pilot's.
+        rows = few.matrix[chosen]
+        return pilot + solve_floored(rows.mT @ rows, np.vecdot(rows.mT, resid[chosen][:, None, :]))
+
+    def concentrated(params: Floats) -> Floats:
+        """One concentration step, with the value at its start as a last row."""
+        moved = few.residuals(params)
+        weights, values = criterion(moved, few.weights)
+        return np.vstack([params + few.step(weights, moved), values])
+
+    params = np.hstack([exact_fits(subsets[at]) for at in batches(n_starts)])
+    finalists = max(10, 5000 // n_rows)
+    for survivors in (n_starts, max(n_starts // 5, finalists), finalists):
+        moved = np.hstack([concentrated(params[:, at]) for at in batches(params.shape[1])])
+        distinct = np.unique(np.log(moved[-1] + 1e-300).round(9), return_index=True)[1]
+        params = moved[:-1, distinct[:survivors]]
+    return np.hstack([params, pilot, _hard_thresholding(few, share), 0 * pilot])
+
+
+def _subsets(n_rows: int, size: int, count: int, rng: np.random.Generator) -> Ints:
+    """`count` random sets of `size` distinct rows, by Floyd's algorithm."""
+    size = min(size, n_rows)
+    chosen = rng.integers(np.arange(n_rows - size, n_rows) + 1, size=(count, size))
+    for k in range(1, size):
+        chosen[(chosen[:, :k] == chosen[:, [k]]).any(axis=1), k] = n_rows - size + k
+    return chosen
 
 
 def minimise(
@@ -45,7 +63,8 @@ def minimise(
     if params.shape[1] > 1:
         params, values, _ = refine(ranking, criterion, params, tolerance=1e-3)
         if ranking is sample:
-            params = params[:, values <= 1.02 * values.min()]
+            first = np.unique(np.log(values + 1e-300).round(5), return_index=True)[1]
+            params = params[:, first[values[first] <= 1.02 * values.min()]]
         else:  # on a subsample a near tie may fall the wrong way
             params = params[:, values.argsort()[:4]]
             values = criterion(sample.residuals(params), sample.weights)[1]
@@ -106,10 +125,10 @@ def _hard_thresholding(sample: Sample, share: float) -> Floats:
     products = gram(sample.matrix, sample.weights)[None]
     projection = solve_floored(products.repeat(len(products[0]), 0), np.eye(len(products[0])))
     params, kept = np.zeros((len(projection), 1)), np.ones((len(sample.y), 1), dtype=bool)
-    for _ in range(15):
-        resid = sample.residuals(params)
+    resid = sample.residuals(params)
+    for _ in range(10):
         params = params + projection @ (weigh((resid * kept).T, sample.weights) @ sample.matrix).T
-        sizes = np.abs(sample.residuals(params))
+        sizes = np.abs(resid := sample.residuals(params))
         kept = sizes <= order_statistic(sizes, sample.weights, share)
     return params
 

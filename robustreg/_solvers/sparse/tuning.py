@@ -68,7 +68,12 @@ class Tuner:
         return self.problem.with_loss(Huber(tau))
 
     def split(self, counts: Floats, n_folds: int) -> Floats:
-        return split_rows(np.abs(self.problem.y), counts, n_folds, self.rng)
+        columns = self.problem.columns
+        # Equal responses are ranked by their rows' lengths, so that the order of the rows is moot.
+        order = np.lexsort(
+            [np.einsum("ij,ij->j", columns, columns).round(6), np.abs(self.problem.y).round(9)]
+        )
+        return split_rows(order.argsort(), counts, n_folds, self.rng)
 
     def cross_validate(self, tau: float, folds: Floats, penalty: Penalty | None = None) -> Curve:
         """The held-out loss is Huber's, so a wild row sways the choice no more than a clipped one."""

@@ -1,4 +1,4 @@
-"""Penalised Huber regression beside scikit-learn's lasso: python tests/benchmarks/sparse.py [rows]"""
+"""Penalised Huber regression beside scikit-learn's lasso: python tests/benchmarks/penalised.py [rows]"""
 
 import sys
 import warnings

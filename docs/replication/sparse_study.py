@@ -1,4 +1,4 @@
-"""The paper's Table 1, and our other sparse fits: python docs/replication/sparse.py [samples]
+"""The paper's Table 1, and our other sparse fits: python docs/replication/sparse_study.py [samples]
 
 n = 250 and d = 1000 covariates uniform on (-1.5, 1.5). The intercept and 20 slopes are 3.
 """

@@ -1,4 +1,4 @@
-"""Coverage of 95% intervals: python docs/replication/coverage.py [samples]
+"""Coverage of 95% intervals: python docs/replication/coverage_study.py [samples]
 
 The design is that of Wang, Zheng, Zhou and Zhou: five covariates, uniform on (-1.5, 1.5). Errors
 have mean zero. Heteroskedastic ones are multiplied by exp(x1 / 2). Clustered ones add a draw shared

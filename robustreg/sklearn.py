@@ -1,0 +1,240 @@
+"""scikit-learn estimators around robustreg's models. They need the ``sklearn`` extra.
+
+After ``fit``, each has ``coef_``, ``intercept_`` and ``results_``, the statsmodels-style result.
+A ``sample_weight`` of whole numbers repeats rows, as elsewhere in scikit-learn; any other is taken
+as sampling weights. A column that the earlier ones reproduce, such as the last of a full set of
+dummies, gets a coefficient of zero.
+"""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from robustreg._arguments import check_flag
+from robustreg._data.arrays import as_sample
+from robustreg.exceptions import CollinearityError, DataError
+from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
+from robustreg.regression.filtered import FilteredRLM
+from robustreg.regression.resistant import LAD, LTS, MM
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "robustreg.sklearn needs scikit-learn 1.6 or later: pip install scikit-learn"
+    ) from error
+
+__all__ = [
+    "AdaptiveHuberRegressor",
+    "FilteredRegressor",
+    "LADRegressor",
+    "LTSRegressor",
+    "MMRegressor",
+    "SparseHuberRegressor",
+]
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    """The parameters other than `M` and `fit_intercept` go to the model's fitting method."""
+
+    _model: ClassVar[Any]
+    _method: ClassVar[str] = "fit"
+    fit_intercept: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model."""
+        X, y = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
+        has_intercept = check_flag("fit_intercept", self.fit_intercept)
+        if len(y) < 2:
+            raise DataError("1 sample is too few to fit")
+        options = {k: v for k, v in self.get_params(deep=False).items() if k != "fit_intercept"}
+        given = {"M": options.pop("M")} if "M" in options else {}
+        if "n_folds" in options:  # scikit-learn reserves the name cv for splitters
+            options["cv"] = options.pop("n_folds")
+        if "random_state" in options:
+            state = options.pop("random_state")
+            options["rng"] = (
+                state.randint(2**31) if isinstance(state, np.random.RandomState) else state
+            )
+        if sample_weight is not None:
+            weights = as_sample(
+                np.broadcast_to(sample_weight, y.shape)
+                if np.isscalar(sample_weight)
+                else sample_weight,
+                "sample_weight",
+            )
+            given["weights" if (weights % 1).any() else "freq_weights"] = weights
+        names = [*getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1])))]
+        design = pd.DataFrame(
+            np.column_stack([np.ones(len(y)), X]), columns=["const", *names], copy=False
+        )
+        used = np.arange(1 - has_intercept, design.shape[1])
+        while True:
+            model = self._model(
+                y, design if len(used) == design.shape[1] else design.iloc[:, used], **given
+            )
+            try:
+                self.results_ = getattr(model, self._method)(**options)
+                break
+            except CollinearityError as error:
+                used = np.delete(used, error.redundant)
+        params = np.zeros(design.shape[1])
+        params[used] = self.results_.params
+        self.intercept_, self.coef_ = float(params[0]), params[1:]
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The linear prediction."""
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
+
+
+class AdaptiveHuberRegressor(_Regressor):
+    """:class:`~robustreg.AdaptiveHuberRLM`, whose `method` and `M` it takes.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> from robustreg.sklearn import AdaptiveHuberRegressor
+    >>> boston = rr.datasets.load_boston()
+    >>> AdaptiveHuberRegressor().fit(boston[["rooms", "dist"]], boston["crime"]).coef_.round(4)
+    array([-1.8877, -1.3783])
+    """
+
+    _model = AdaptiveHuberRLM
+
+    def __init__(self, method: str = "adaptive", M: Any = None, fit_intercept: bool = True) -> None:
+        self.method, self.M, self.fit_intercept = method, M, fit_intercept
+
+
+class SparseHuberRegressor(_Regressor):
+    """:meth:`~robustreg.AdaptiveHuberRLM.fit_regularized`, with `n_folds` for its ``cv``.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> from robustreg.sklearn import SparseHuberRegressor
+    >>> boston = rr.datasets.load_boston()
+    >>> sparse = SparseHuberRegressor(alpha=4).fit(boston[["rooms", "dist"]], boston["value"])
+    >>> sparse.results_.selected
+    ['rooms']
+    """
+
+    _model, _method = AdaptiveHuberRLM, "fit_regularized"
+
+    def __init__(
+        self,
+        method: str = "adaptive",
+        alpha: float | None = None,
+        penalty: str = "l1",
+        L1_wt: float = 1.0,
+        standardize: bool = True,
+        n_folds: int = 5,
+        penalty_weights: Any = None,
+        gamma: float | None = None,
+        loss: str = "huber",
+        M: Any = None,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.method, self.alpha, self.penalty, self.L1_wt = method, alpha, penalty, L1_wt
+        self.standardize, self.n_folds, self.penalty_weights = standardize, n_folds, penalty_weights
+        self.gamma, self.loss, self.M = gamma, loss, M
+        self.fit_intercept, self.random_state = fit_intercept, random_state
+
+
+class LADRegressor(_Regressor):
+    """:class:`~robustreg.LAD`.
+
+    Examples
+    --------
+    >>> from robustreg.sklearn import LADRegressor
+    >>> LADRegressor().fit([[0], [1], [2], [3], [4]], [0, 1.5, 1.5, 90, 4]).coef_.round(6)
+    array([1.])
+    """
+
+    _model = LAD
+
+    def __init__(self, fit_intercept: bool = True) -> None:
+        self.fit_intercept = fit_intercept
+
+
+class LTSRegressor(_Regressor):
+    """:class:`~robustreg.LTS`, with the arguments of its ``fit``.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> from robustreg.sklearn import LTSRegressor
+    >>> phones = rr.datasets.load_phones()
+    >>> LTSRegressor().fit(phones[["year"]], phones["calls"]).coef_.round(2)
+    array([0.11])
+    """
+
+    _model = LTS
+
+    def __init__(
+        self,
+        trim: float = 0.5,
+        reweight: bool = True,
+        n_starts: int = 500,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.trim, self.reweight, self.n_starts = trim, reweight, n_starts
+        self.fit_intercept, self.random_state = fit_intercept, random_state
+
+
+class MMRegressor(_Regressor):
+    """:class:`~robustreg.MM`, with the arguments of its ``fit``.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> from robustreg.sklearn import MMRegressor
+    >>> phones = rr.datasets.load_phones()
+    >>> MMRegressor().fit(phones[["year"]], phones["calls"]).coef_.round(4)
+    array([0.1101])
+    """
+
+    _model = MM
+
+    def __init__(
+        self,
+        start: str = "s",
+        n_starts: int = 500,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.start, self.n_starts = start, n_starts
+        self.fit_intercept, self.random_state = fit_intercept, random_state
+
+
+class FilteredRegressor(_Regressor):
+    """:class:`~robustreg.FilteredRLM`, with its `M` and the arguments of its ``fit``.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> from robustreg.sklearn import FilteredRegressor
+    >>> hbk = rr.datasets.load_hbk()
+    >>> FilteredRegressor().fit(hbk[["x1", "x2", "x3"]], hbk["y"]).results_.n_filtered
+    14
+    """
+
+    _model = FilteredRLM
+
+    def __init__(
+        self,
+        estimator: str = "huber",
+        postprocess: bool = False,
+        n_remove: int | None = None,
+        whiten: bool = True,
+        budget: float | None = None,
+        M: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.estimator, self.postprocess, self.n_remove = estimator, postprocess, n_remove
+        self.whiten, self.budget, self.M, self.fit_intercept = whiten, budget, M, fit_intercept
