@@ -1,5 +1,6 @@
 """Covariance matrices of heavy-tailed data."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -157,7 +158,7 @@ def _differences(columns: Floats) -> Floats:
 def _typical_gap(column: Floats) -> float:
     """A power of two, so that dividing by it loses nothing."""
     gaps = np.abs(column - median(column)) if len(column) else column
-    return 2.0 ** np.round(np.log2(median(gaps[gaps > 0]))) if gaps.any() else 1.0
+    return 2.0 ** round(math.log2(median(gaps[gaps > 0]))) if gaps.any() else 1.0
 
 
 def _semidefinite(corr: Floats) -> Floats:

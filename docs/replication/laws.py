@@ -28,3 +28,10 @@ def pareto(rng, n, index=2.0):
 
 
 PAPER_ERRORS = {"normal": normal, "skewed t": skewed_t, "lognormal": lognormal, "Pareto": pareto}
+# The ranges over which the paper varies each law's tail.
+TAIL_PARAMETERS = {
+    "normal": ("sigma", [1, 2.5, 4]),
+    "skewed t": ("q", [2.5, 3.25, 4]),
+    "lognormal": ("sigma", [0.25, 1, 2]),
+    "Pareto": ("index", [1.5, 2.25, 3]),
+}

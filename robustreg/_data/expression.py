@@ -218,6 +218,10 @@ def _has_nullable_form(column: Any) -> bool:
 class _Standardize(patsy.state.Standardize):
     """patsy's, but learning from a whole chunk at once where patsy loops over the rows."""
 
+    current_n: int
+    current_mean: Any
+    current_M2: Any
+
     def memorize_chunk(
         self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> None:

@@ -126,7 +126,7 @@ def _root_mean_square(column: Floats) -> float:
 
 
 def qr_triangle(matrix: Floats, weights: Floats | None) -> Floats:
-    triangle = np.zeros((matrix.shape[1],) * 2)
+    triangle: Floats = np.zeros((matrix.shape[1],) * 2)
     for rows in blocks(*matrix.shape):
         part = weigh(matrix[rows], None if weights is None else np.sqrt(weights[rows, None]))
         triangle = _r_factor(np.vstack([triangle, part]))

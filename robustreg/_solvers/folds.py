@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from robustreg._typing import Floats
+from robustreg._typing import Floats, Ints
 
 
 def split_rows(
-    key: Floats, counts: Floats | None, n_folds: int, rng: np.random.Generator
+    key: Floats | Ints, counts: Floats | None, n_folds: int, rng: np.random.Generator
 ) -> Floats:
     """How many copies of each row each fold gets, in shape (n_folds, n). `key` ranks the rows."""
     order = key.argsort(kind="stable")

@@ -37,7 +37,8 @@ def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool
         present = ~np.isnan(values)
         nobs = present.sum(axis=0)
     usable = (nobs > max(z or 0, 1)) & (omit | (nobs == n_rows))
-    means = Means(*np.full((3, size), np.nan), nobs, 0 * nobs, np.full(size, np.nan), usable.copy())
+    blank = np.full((4, size), np.nan)
+    means = Means(blank[0], blank[1], blank[2], nobs, 0 * nobs, blank[3], usable.copy())
     if not usable.any():
         return means
     if not usable.all():

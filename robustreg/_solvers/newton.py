@@ -48,8 +48,7 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         hessian, score, squares = 0.0 * design.gram, 0.0 * pull, 0.0
     else:
         # They start with every row inside and holding its psi, so a wild value never enters them.
-        values, sides = np.minimum(resid, tau), np.zeros_like(resid, dtype=np.int8)
-        np.maximum(values, -tau, out=values)
+        values, sides = resid.clip(-tau, tau), np.zeros_like(resid, dtype=np.int8)
         weighted = weigh(values, weights)
         hessian, score, squares = design.gram, design.moment(weighted), inner(weighted, values)
         pull, clipped = 0.0 * score, 0.0

@@ -31,8 +31,11 @@ class Reduction:
         return cls(rows, priority, ids, np.zeros((rows.shape[1] + 1,) * 2), 0)
 
     def merged(self, other: "Reduction") -> "Reduction":
-        pairs = (self.rows, other.rows), (self.priority, other.priority), (self.ids, other.ids)
-        rows, priority, ids = map(np.concatenate, pairs)
+        rows, priority = (
+            np.vstack([self.rows, other.rows]),
+            np.append(self.priority, other.priority),
+        )
+        ids = np.append(self.ids, other.ids)
         triangle = qr_triangle(np.vstack([self.triangle, other.triangle]), None)
         return Reduction(rows, priority, ids, triangle, self.n_bulk + other.n_bulk)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import dask.dataframe as dd
 import numpy as np
@@ -13,23 +13,22 @@ from robustreg._arguments import check_choice, check_flag, check_keywords, liste
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows, suggest_column
 from robustreg._data.weights import Weights
-from robustreg._solvers.censored import censored_level
 from robustreg._solvers.design import Constant
 from robustreg._solvers.huber import HuberFit, fit_huber
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.reduction import Reduction
 from robustreg._solvers.rules import Censored, Fixed
 from robustreg._solvers.solve import solve
-from robustreg._solvers.sums import quadratic_form
 from robustreg._typing import Floats
-from robustreg.dask.partitions import Coding, learn_formula, run_pass
-from robustreg.dask.totals import Totals, bulk_influence, on_rows, totals_of
+from robustreg.dask.partitions import Coding, learn_formula
+from robustreg.dask.passes import Reduced, reduce_rows, sum_and_verify
+from robustreg.dask.totals import Totals
 from robustreg.exceptions import ConvergenceWarning, DataError, DegenerateFitWarning
 from robustreg.inference.covariance import from_cluster_sums
 from robustreg.inference.intervals import Uncertainty
 from robustreg.inference.request import Answer, Request, checked_answer, cluster_request
 from robustreg.location import MeanInterval
-from robustreg.norms import AdaptiveHuber, FixedHuber
+from robustreg.norms import AdaptiveHuber
 from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
 from robustreg.regression.adaptive_huber_results import (
     EXACT_FIT,
@@ -43,19 +42,7 @@ from robustreg.regression.results import RobustResultsWrapper
 DaskMethod = Literal["adaptive", "one-step"]
 DaskCovType = Literal["HC0", "HC1", "HC2", "HC3", "cluster"]
 
-# Rows kept for each that may be clipped. The rest are then within a fifth of tau or so.
-KEPT_PER_CLIPPED = 25
-MOST_SAMPLED = 200_000
 MOST_ROUNDS = 4
-ROWS_PER_PARTITION = 2**40
-
-
-class _Reduced(NamedTuple):
-    """`sample` holds ``[y, residual]`` for an even sample of the rows."""
-
-    reduction: Reduction
-    labels: Any
-    sample: Floats
 
 
 def adaptive_huber(formula: str, data: Any, **unsupported: Any) -> "DaskAdaptiveHuber":
@@ -124,8 +111,8 @@ class DaskAdaptiveHuber:
         coding = self._coding
         frame = self._frame[list(dict.fromkeys([*coding.columns, *groups]))]
 
-        def solve_reduced(previous: Any) -> tuple[_Reduced, AdaptiveHuberResults]:
-            reduced = _reduce(frame, coding, groups, previous)
+        def solve_reduced(previous: Any) -> tuple[Reduced, AdaptiveHuberResults]:
+            reduced = reduce_rows(frame, coding, groups, previous)
             return reduced, _fit_reduced(coding, reduced.reduction, method, interval, use_t)
 
         reduced, results = solve_reduced(None)
@@ -133,7 +120,7 @@ class DaskAdaptiveHuber:
             if reduced.reduction.n_bulk:
                 reduced, results = solve_reduced(results)
             null_centre = _null_centre(results, reduced.sample[:, 0])
-            totals, null_sums, is_proved = _verify(
+            totals, null_sums, is_proved = sum_and_verify(
                 frame, coding, reduced, results, cov_type, groups, null_centre
             )
             if is_proved:
@@ -158,50 +145,6 @@ class DaskAdaptiveHuber:
                 hint = suggest_column(name, self._frame.columns)
                 raise DataError(f"groups={name!r} is not a column of the data. {hint}")
         return names
-
-
-def _reduce(frame: Any, coding: Coding, groups: list[str], previous: Any) -> _Reduced:
-    """Keep the rows far from the `previous` fit, and those of high leverage, as in a small level."""
-    n_columns = len(coding.centre) - 1
-    level = censored_level(coding.n_rows, min(n_columns, coding.n_rows - 1))
-    count, stride = int(KEPT_PER_CLIPPED * (level + n_columns)), -(-coding.n_rows // MOST_SAMPLED)
-    if previous is not None:
-        design, params = previous.model._design, previous.params
-        basis, products = design.user_params(np.eye(n_columns)), design.gram
-
-    def step(part: pd.DataFrame, number: int) -> _Reduced | None:
-        rows, keep = coding.rows(part)
-        if not len(rows):
-            return None
-        if previous_given:
-            resid = rows @ np.append(-params, 1)
-            matrix = rows[:, :-1] if is_direct else rows[:, :-1] @ basis
-            priority = np.where(
-                quadratic_form(matrix, products) * count > 2 * n_columns, np.inf, np.abs(resid)
-            )
-        else:
-            resid = rows[:, -1] - coding.centre[-1]
-            priority = np.abs(resid)
-        ids = number * ROWS_PER_PARTITION + np.arange(len(rows))
-        reduction = Reduction.of(rows, priority, ids).trimmed(count, coding.centre)
-        labels = (
-            part.loc[keep, groups].iloc[reduction.ids % ROWS_PER_PARTITION].set_axis(reduction.ids)
-        )
-        drawn = (
-            slice(None)
-            if stride == 1
-            else np.random.default_rng(number).random(len(rows)) * stride < 1
-        )
-        return _Reduced(reduction, labels, np.column_stack([rows[drawn, -1], resid[drawn]]))
-
-    def merge(one: _Reduced, other: _Reduced) -> _Reduced:
-        reduction = one.reduction.merged(other.reduction).trimmed(count, coding.centre)
-        labels = pd.concat([one.labels, other.labels]).loc[reduction.ids]
-        return _Reduced(reduction, labels, np.vstack([one.sample, other.sample]))
-
-    previous_given = previous is not None
-    is_direct = previous_given and design.to_user is None
-    return run_pass(frame, step, merge)
 
 
 def _fit_reduced(
@@ -238,59 +181,6 @@ def _null_centre(results: AdaptiveHuberResults, responses: Floats) -> float:
     return float(solve(Constant(None, len(responses)), responses, Fixed(results.tau)).params)
 
 
-def _verify(
-    frame: Any,
-    coding: Coding,
-    reduced: _Reduced,
-    results: AdaptiveHuberResults,
-    cov_type: str,
-    groups: list[str],
-    null_centre: float,
-) -> tuple[Totals | None, Floats, bool]:
-    """The covariance's sums, the constant fit's, and whether every row left out is indeed inside."""
-    fit, whole, kept = results._fit, results._influence, reduced.reduction
-
-    def null_sums(y: Floats) -> Floats:
-        if not fit.tau:
-            return np.array([np.abs(y - null_centre).sum(), 0.0, 1.0])
-        norm, resid = FixedHuber(fit.tau), y - null_centre
-        psi = norm.psi(resid) / fit.tau
-        return np.array([psi @ (resid - fit.tau * psi / 2), psi.sum(), norm.psi_deriv(resid).sum()])
-
-    def step(part: pd.DataFrame, number: int) -> Any:
-        rows, keep = coding.rows(part)
-        bulk = np.ones(len(rows), dtype=bool)
-        bulk[kept.ids[kept.ids // ROWS_PER_PARTITION == number] % ROWS_PER_PARTITION] = False
-        if not bulk.any():
-            return None
-        rows = rows if bulk.all() else rows.T[:, bulk].T
-        if whole is None:
-            return None, null_sums(rows[:, -1])
-        labels = part.loc[keep, groups][bulk] if groups else None
-        return totals_of(
-            bulk_influence(whole, fit, rows, coding.centre), fit, cov_type, labels
-        ), null_sums(rows[:, -1])
-
-    def merge(one: Any, other: Any) -> Any:
-        return one[0] and one[0].merged(other[0]), one[1] + other[1]
-
-    totals, own = None, slice(len(kept.rows))
-    if whole is not None:
-        extra = None if whole.extra is None else whole.extra[own]
-        part = on_rows(whole, whole.design.matrix[own], whole.psi[own], whole.curvature[own], extra)
-        totals = totals_of(part, fit, cov_type, reduced.labels if groups else None)
-    found = totals, null_sums(kept.rows[:, -1])
-    if not kept.n_bulk:
-        return *found, True
-    bulk = run_pass(frame, step, merge)
-    limits = np.array([fit.tau, fit.tau_intercept or np.inf])
-    is_proved = (
-        bool((bulk[0].reach < limits).all()) if whole else not fit.resid[len(kept.rows) :].any()
-    )
-    totals, sums = merge(found, bulk)
-    return totals, sums, is_proved
-
-
 def _inference(
     results: AdaptiveHuberResults, totals: Totals | None, cov_type: Any, options: Mapping[str, Any]
 ) -> tuple[Request, Answer]:
@@ -311,7 +201,7 @@ def _inference(
 
 
 @np.errstate(all="ignore")
-def _set_statistics(results: AdaptiveHuberResults, reduced: _Reduced, null_sums: Floats) -> None:
+def _set_statistics(results: AdaptiveHuberResults, reduced: Reduced, null_sums: Floats) -> None:
     """Those that need more than the moments which the stand-in rows share with the real ones."""
     fit: HuberFit = results._fit
     counts, sizes = results.model.freq_weights, np.abs(fit.resid)
@@ -325,7 +215,7 @@ def _set_statistics(results: AdaptiveHuberResults, reduced: _Reduced, null_sums:
     resid = reduced.sample[:, 1] if reduced.reduction.n_bulk else results.resid
     quantiles = ResidualQuantiles(resid * np.sqrt(results.nobs / results.df_resid), None)
     results._notable_quantiles, results._spread_test = quantiles.notable(), (np.nan, np.nan)
-    is_real = np.arange(len(counts)) < len(reduced.reduction.rows)
+    is_real = np.arange(len(sizes)) < len(reduced.reduction.rows)
     spread = np.where(is_real, mad(resid), np.inf)
     results._wild_rows = count_wild_rows(
         np.abs(results.resid - median(resid)), spread, counts, counts

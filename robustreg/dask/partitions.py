@@ -167,7 +167,8 @@ class _Survey:
 def _survey(factors: list[Factor], part: pd.DataFrame) -> _Survey:
     table, names = Table.of(part), [factor.name() for factor in factors]
     values, keep = _evaluate(factors, table)
-    n_rows, made = int(keep.sum()), {}
+    n_rows = int(keep.sum())
+    made: dict[str, int] = {}
     for factor, value in values.items():
         if n_rows < len(part) and (
             count := int((is_missing(value) & ~factor.sources_missing(table)).sum())

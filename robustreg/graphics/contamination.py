@@ -39,9 +39,8 @@ def plot_robust_distance(results: Any, n_labels: int = 15, ax: "Axes | None" = N
     14
     """
     fit = fit_with_rows(results)
-    points = filter_coordinates(
-        fit.model.exog, *fit.model._observations.dummies_and_continuous(), whiten=True
-    )
+    dummies, continuous = fit.model._observations.dummies_and_continuous()
+    points = filter_coordinates(fit.model.exog, dummies, continuous, whiten=True)
     distance, resid = np.linalg.norm(points, axis=1), fit.resid / fit.scale
     limit = np.sqrt(special.chdtri(points.shape[1], 0.025))
     ax = axes(ax)

@@ -148,7 +148,7 @@ def _postprocessing_step(inner: Any) -> Floats:
     whiten = np.linalg.inv(np.linalg.cholesky(design.gram / design.total)).T
     scores = (design.matrix @ whiten * weigh(inner.resid, inner.model.weights)[:, None])[copies]
     # A fixed share would leave wrong responses in, and one of those spoils a mean.
-    wild = np.count_nonzero(np.abs(inner.resid[copies]) > WILD_IN_SCALES * inner.scale)
+    wild = int(np.sum(np.abs(inner.resid[copies]) > WILD_IN_SCALES * inner.scale))
     count = min(int(np.ceil(POSTPROCESSING_SHARE * len(scores))) + wild, len(scores) // 2)
     kept = filter_count(scores, count, None).kept
     return design.user_params(whiten @ scores[kept].mean(axis=0))

@@ -75,11 +75,6 @@ class FilteredResults(RobustResults):
     def flagged(self) -> Bools:
         return ~self.kept
 
-    @property
-    def flagged_rows(self) -> Any:
-        self._require_data("flagged_rows")
-        return self.model._observations.rows.labels_where(self.flagged)
-
     @cached_property
     def n_flagged(self) -> int:
         return round(self.model.nobs - self.nobs)

@@ -131,7 +131,7 @@ def columns_named(model: RobustModel, names: Any, argument: str) -> list[list[in
 
 
 def _read_penalty_weights(model: RobustModel, given: Any) -> Floats:
-    weights = np.ones(model.exog.shape[1])
+    weights: Floats = np.ones(model.exog.shape[1])
     if isinstance(given, Mapping | pd.Series):
         names = list(given.keys())
         for name, columns in zip(

@@ -91,11 +91,6 @@ class ResistantResults(RobustResults):
     def flagged(self) -> Bools:
         return np.abs(self.resid) > 2.5 * self.scale
 
-    @property
-    def flagged_rows(self) -> Any:
-        self._require_data("flagged_rows")
-        return self.model._observations.rows.labels_where(self.flagged)
-
     @cached_property
     def n_flagged(self) -> int:
         return int(weigh(self.flagged, self.model.freq_weights).sum())

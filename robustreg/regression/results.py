@@ -292,6 +292,12 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         self._require_data("get_influence")
         return RobustInfluence(self)
 
+    @property
+    def flagged_rows(self) -> Any:
+        """The labels, or positions, of the rows that the fit clips, flags or filters out."""
+        self._require_data("flagged_rows")
+        return self.model._observations.rows.labels_where(self._row_view().marked)
+
     def _residual_quantiles(self) -> ResidualQuantiles:
         inflation = np.sqrt(self.nobs / self.df_resid)
         return ResidualQuantiles(self.resid * inflation, self.model._design.weights)

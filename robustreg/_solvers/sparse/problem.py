@@ -103,7 +103,7 @@ class Fit:
         self.problem, self.weights = problem, weights
         self.rows = np.flatnonzero(weights)
         self.shares = weights[self.rows] / weights.sum()
-        self.coef = np.zeros(len(problem.columns))
+        self.coef: Floats = np.zeros(len(problem.columns))
         self.resid = problem.y[self.rows]
         if problem.intercept is not None:
             self.coef[problem.intercept] = centre = median(self.resid, self.shares)

@@ -79,7 +79,7 @@ class Wide:
         return padded
 
 
-def _factor(matrix: Floats, diagonal: Batched) -> Floats:
+def _factor(matrix: Batched, diagonal: Batched) -> Floats:
     # NumPy's factorisation: SciPy's has a thread pool of its own, and the two stall each other.
     matrix.ravel()[:: len(matrix) + 1] += diagonal
     return np.linalg.cholesky(matrix).T
