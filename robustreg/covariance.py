@@ -33,7 +33,8 @@ class AdaptiveCovResult:
     tau
         Each entry's threshold.
     flagged
-        True for a column with no usable variance, whose correlations are NaN.
+        True for a column with no usable variance, whose correlations are NaN, or with a
+        covariance that is 0 only because few of its products are not.
     """
 
     cov: Any
@@ -87,7 +88,9 @@ def adaptive_cov(
 
     flagged = ~(cov.diagonal() > 0)
     is_propagated = np.isnan(cov.diagonal()) & (not variables.omit)
-    variables.warn_flagged(flagged & ~is_propagated, "too few values differ to give a variance")
+    is_sparse = ((tau == 0) & ~flagged).any(axis=1) & ~flagged
+    reason = "too few values differ to set tau, so some variances or covariances are 0"
+    variables.warn_flagged(is_sparse | flagged & ~is_propagated, reason)
     spreads = np.sqrt(np.where(flagged, np.nan, cov.diagonal()))
     corr = cov / np.outer(spreads, spreads)
     usable = np.ix_(~flagged, ~flagged)
@@ -102,7 +105,9 @@ def adaptive_cov(
         matrices = [cov * np.outer(units, units), corr, tau * np.outer(units, units)]
     if variables.labels is not None:
         matrices = [pd.DataFrame(each, variables.labels, variables.labels) for each in matrices]
-    return AdaptiveCovResult(matrices[0], matrices[1], matrices[2], variables.labelled(flagged))
+    return AdaptiveCovResult(
+        matrices[0], matrices[1], matrices[2], variables.labelled(flagged | is_sparse)
+    )
 
 
 def _level_share(n_rows: int, size: int) -> float:

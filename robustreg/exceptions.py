@@ -41,7 +41,7 @@ class DegenerateFitWarning(ModelWarning):
 
 
 class FilterWarning(ModelWarning):
-    """The covariate filter stopped at its budget."""
+    """The covariate filter stopped at its budget, or could not check a column."""
 
 
 class InferenceWarning(ModelWarning):

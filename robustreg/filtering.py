@@ -1,14 +1,24 @@
 """Finding rows whose covariates are wrong, without looking at the response."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from robustreg._arguments import Seed, check_count, check_flag, check_positive, generator, warn
+from robustreg._arguments import (
+    Seed,
+    check_count,
+    check_flag,
+    check_positive,
+    generator,
+    listed,
+    warn,
+)
 from robustreg._data.arrays import as_floats, require_finite
 from robustreg._data.observations import column_names
+from robustreg._solvers.order import mad
 from robustreg._solvers.resistant import filter as solver
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError, FilterWarning
@@ -57,8 +67,15 @@ class FilterPlan(NamedTuple):
         source = None if rng is None else generator(rng)
         return cls(n_remove, check_flag("whiten", whiten), budget, source)
 
-    def run(self, matrix: Floats, dummies: Bools, continuous: Bools) -> FilterResult:
+    def run(
+        self, matrix: Floats, dummies: Bools, continuous: Bools, names: Sequence[Any]
+    ) -> FilterResult:
         points = filter_coordinates(matrix, dummies, continuous, self.whiten)
+        if points.shape[1] < continuous.sum() and (
+            tied := [names[j] for j in np.flatnonzero(continuous).tolist() if not mad(matrix[:, j])]
+        ):
+            message = "is tied in more than half its rows, so the filter cannot check it; MM can"
+            warn(f"Each of {listed(tied)} {message}", FilterWarning)
         if self.n_remove is None:
             kept, exhausted = solver.filter_until_stable(points, int(self.budget * len(points)))
         else:
@@ -79,7 +96,7 @@ def filter_coordinates(matrix: Floats, dummies: Bools, continuous: Bools, whiten
     if not points.shape[1]:
         raise DataError(
             "The filter has no continuous column to work on: each is constant, a dummy, or tied in "
-            "more than half its rows. Such covariates cannot be far out; use MM or LAD."
+            "more than half its rows. Use MM, which needs none."
         )
     if whiten and len(points) < 2 * points.shape[1] + 2:
         raise DataError(
@@ -131,7 +148,7 @@ def filter_covariates(
     Warns
     -----
     FilterWarning
-        If the budget runs out.
+        If the budget runs out, or a column is too tied to be checked.
 
     Examples
     --------
@@ -149,7 +166,7 @@ def filter_covariates(
     require_finite(matrix, labels, index, "Drop those rows first.")
     dummies = solver.find_dummies(matrix)
     found = FilterPlan.read(len(matrix), n_remove, whiten, budget, rng).run(
-        matrix, dummies, ~dummies
+        matrix, dummies, ~dummies, names or range(len(dummies))
     )
     if index is None:
         return found

@@ -104,6 +104,7 @@ def adaptive_mean(
     check_choice("interval", interval, MeanInterval)
     variables = Variables.read(x, "x", axis, nan_policy)
     means = estimate_means(variables, method, z)
+    warn_unusable(variables, means, np.isnan(means.bse))
     if interval == "wald":
         means = means._replace(allowance=0 * means.allowance)
     return AdaptiveMeanResult(*map(variables.labelled, means))
@@ -123,7 +124,11 @@ def estimate_means(variables: Variables, method: MeanMethod, z: float | None) ->
             "The equations of a mean were not solved to tolerance; see converged",
             ConvergenceWarning,
         )
-    is_propagated = (means.nobs < n_rows) & (not variables.omit)
-    reason = "too few values differ from the rest to set tau, so bse is NaN"
-    variables.warn_flagged(np.isnan(means.bse) & ~is_propagated, reason)
     return means
+
+
+def warn_unusable(variables: Variables, means: Means, flagged: Any) -> None:
+    """One warning for all flagged columns but those that only propagate a NaN."""
+    is_propagated = np.isnan(means.mean) & (not variables.omit)
+    reason = "too few values differ from the rest to set tau, so bse is NaN"
+    variables.warn_flagged(flagged & ~is_propagated, reason)

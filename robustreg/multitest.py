@@ -10,9 +10,10 @@ from statsmodels.stats.multitest import multipletests, multitest_alias
 from robustreg._arguments import check_choice, check_positive, listed
 from robustreg._data.arrays import as_floats
 from robustreg._data.many import NanPolicy, Variables
+from robustreg._solvers.means import Means
 from robustreg.exceptions import DataError
 from robustreg.inference.intervals import SkewIntervals, TailIntervals
-from robustreg.location import estimate_means
+from robustreg.location import estimate_means, warn_unusable
 
 TestInterval = Literal["tail", "skew", "wald"]
 
@@ -100,19 +101,23 @@ def mean_test(
         )
     first = Variables.read(x, "x", axis, nan_policy)
     means = estimate_means(first, "huber", None)
-    effect, bse, allowance, df = means.mean, means.bse, means.allowance, means.nobs - 1.0
-    if y is not None:
+    if y is None:
+        df = means.nobs - 1.0
+    else:
         second = Variables.read(y, "y", axis, nan_policy)
         order = _matching(first, second.labels, second.shape, "y")
-        other = type(means)(*(each[order] for each in estimate_means(second, "huber", None)))
-        effect, bse, allowance = (
-            effect - other.mean,
-            np.hypot(bse, other.bse),
-            allowance - other.allowance,
+        other = Means(
+            *(each[order] for each in _or_plain(second, estimate_means(second, "huber", None)))
         )
-        df = 1 / (
-            (means.bse / bse) ** 4 / df + (other.bse / bse) ** 4 / (other.nobs - 1)
-        )  # Welch's
+        is_flat = (means.tau == 0) & (other.tau == 0)
+        means = _or_plain(first, means)
+        bse = np.where(is_flat, np.nan, np.hypot(means.bse, other.bse))
+        with np.errstate(all="ignore"):  # Welch's
+            df = 1 / sum((each.bse / bse) ** 4 / (each.nobs - 1) for each in (means, other))
+        allowance = means.allowance - other.allowance
+        means = means._replace(mean=means.mean - other.mean, bse=bse, allowance=allowance)
+    effect, bse, allowance = means.mean, means.bse, means.allowance
+    warn_unusable(first, means, np.isnan(bse))
     null = as_floats(value, "value")
     if null.ndim:
         labels = value.index if isinstance(value, pd.Series) else None
@@ -128,6 +133,15 @@ def mean_test(
         with np.errstate(divide="ignore"):
             rejected[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, method)[:2]
     return MeanTestResult(*map(first.labelled, (effect, bse, pvalues, adjusted, rejected, ~tested)))
+
+
+def _or_plain(variables: Variables, means: Means) -> Means:
+    """The ordinary mean and error where tau is 0, so that a gene silent in one group is still tested."""
+    flat = np.flatnonzero(means.tau == 0)
+    values = np.asarray(variables.values[:, flat], dtype=float)
+    means.mean[flat], means.allowance[flat] = np.nanmean(values, axis=0), 0
+    means.bse[flat] = np.nanstd(values, axis=0, ddof=1) / np.sqrt(means.nobs[flat])
+    return means
 
 
 def _matching(first: Variables, labels: pd.Index | None, shape: tuple[int, ...], name: str) -> Any:

@@ -51,6 +51,9 @@ class _Regressor(RegressorMixin, BaseEstimator):
             raise DataError("1 sample is too few to fit")
         options = {k: v for k, v in self.get_params(deep=False).items() if k != "fit_intercept"}
         given = {"M": options.pop("M")} if "M" in options else {}
+        penalties: Any = options.get("penalty_weights")
+        if has_intercept and not hasattr(penalties, "keys") and np.shape(penalties) == X.shape[1:]:
+            options["penalty_weights"] = np.append(0, penalties)
         if "n_folds" in options:  # scikit-learn reserves the name cv for splitters
             options["cv"] = options.pop("n_folds")
         if "random_state" in options:

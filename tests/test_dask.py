@@ -147,6 +147,8 @@ def test_a_transform_that_makes_rows_missing_warns(data):
         (FORMULA, {}, {"cov_type": "cluster", "cov_kwds": {"groups": [1, 2]}}, "must name"),
         (FORMULA, {}, {"cov_kwds": {"groups": "firm"}}, "does not accept"),
         ("y ~ I(z - z.mean())", {}, {}, "depends on other rows"),
+        ("y ~ I(year / year.max())", {}, {}, "depends on other rows"),
+        ("y ~ I(g == g.min())", {}, {}, "depends on other rows"),
         ("y ~ z.shift(1)", {}, {}, "depends on other rows"),
         ("y ~ pd.qcut(z, 3)", {}, {}, "depends on other rows|could not be evaluated"),
         ("y ~ z + I(2 * z)", {}, {}, "collinear"),

@@ -206,3 +206,15 @@ def test_many_responses_are_labelled_and_propagate_missing_values(boston):
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call(pd.DataFrame(sample(0)[1][:, 1:], columns=list("abc")))
+
+
+def test_a_variable_silent_in_one_group_is_still_tested():
+    assert rr.mean_test(
+        np.r_[np.zeros(47), 1, 2, 1], np.random.default_rng(0).poisson(20, 50)
+    ).rejected
+
+
+def test_covariances_that_are_zero_for_want_of_products_are_flagged():
+    rare = np.random.default_rng(0).random((100, 6)) < 0.1
+    with pytest.warns(DegenerateFitWarning, match="covariances are 0"):
+        assert rr.adaptive_cov(rare).flagged.any()

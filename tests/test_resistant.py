@@ -16,7 +16,12 @@ from scipy import optimize
 import robustreg as rr
 import robustreg.formula.api as smf
 from robustreg._solvers.resistant import multistart
-from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning, FilterWarning
+from robustreg.exceptions import (
+    ConvergenceWarning,
+    DegenerateFitWarning,
+    FilterWarning,
+    InferenceWarning,
+)
 
 CLASSICS = ["stars", "hbk", "wood", "phones"]
 FEW = {"cov_type": "bootstrap", "cov_kwds": {"n_boot": 12}}
@@ -380,3 +385,30 @@ def test_bad_arguments(frame, model, options, words):
 def test_filter_needs_a_continuous_column(frame):
     with pytest.raises(ValueError, match="no continuous column"):
         smf.filtered_rlm("y ~ C(g, Poly) + I(x > 0)", frame).fit()
+
+
+def test_lad_has_no_sandwich_errors_for_a_discrete_response():
+    rng = np.random.default_rng(0)
+    found = smf.lad("y ~ b", {"y": rng.poisson(1.68, 400), "b": rng.integers(2, size=400)}).fit()
+    with pytest.warns(InferenceWarning, match="discrete"):
+        assert found.bse.isna().all()
+    assert found.get_robustcov_results("bootstrap", n_boot=30).bse["b"] > 0.2
+
+
+def test_errors_of_a_level_of_two_rows():
+    for seed in range(30):
+        y, design = sample(3 * seed + 2, 200, 2)
+        design[:, 2] = np.arange(200) < 2
+        assert rr.LAD(y, design).fit().bse[2] < 10
+    assert "HC3" in rr.MM(*classic("wood")).fit().summary().extra_txt
+
+
+def test_filter_on_collinear_curved_and_tied_columns():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(2, 500))
+    assert rr.filter_covariates(np.column_stack([x, z, x, 1 - x - z])).kept.all()
+    data = {"y": x + rng.normal(size=500), "x": x, "z": z, "w": np.maximum(z - 0.3, 0)}
+    for formula in ("y ~ x * z + I(x**2)", "y ~ bs(x, df=5) + z"):
+        assert smf.filtered_rlm(formula, data).fit().n_filtered == 0
+    with pytest.warns(FilterWarning, match="'w' is tied"):
+        smf.filtered_rlm("y ~ x + w", data).fit()

@@ -238,7 +238,8 @@ def test_debiased_estimate_is_one_newton_step_when_the_others_are_orthogonal():
     slope = np.sum(abs(fit.resid) <= 2) - len(fit.selected) - 1
     debiased = fit.debias(["x1", "x2", "x3"])
     assert_allclose(debiased.params, fit.params[1:] + psi @ design[:, 1:] / slope)
-    assert_allclose(debiased.bse, np.linalg.norm(psi) / slope)
+    variances = np.maximum(psi @ psi, psi**2 @ design[:, 1:] ** 2)
+    assert_allclose(debiased.bse, np.sqrt(variances) / slope)
     assert "approximate" in str(debiased.summary())
 
 
@@ -363,3 +364,20 @@ def test_plain_fit_and_wrong_norms_point_the_way():
         rr.AdaptiveHuberRLM(*wide(), CrossValidatedHuber()).fit_regularized()
     with pytest.raises(ValueError, match="chooses tau itself"):
         rr.AdaptiveHuberRLM(*wide(), FixedHuber(1)).fit_regularized("lepski")
+
+
+def test_a_full_set_of_dummies_is_a_free_constant(frame):
+    def fit(data):
+        return smf.adaptive_huber("y ~ 0 + g + x + z", data).fit_regularized("two-step")
+
+    plain, shifted = fit(frame), fit(frame.assign(y=frame.y + 1000))
+    assert_allclose(shifted.params - plain.params, [1000, 1000, 1000, 0, 0], atol=1e-6)
+    assert_allclose(rr.adaptive_mean(frame.y - plain.fittedvalues).mean, 0, atol=1e-8)
+    assert plain.debias(["x"]).bse["x"] > 0
+
+
+def test_lepski_on_a_mostly_tied_response_falls_back():
+    y, design = wide(n=200, d=5)
+    with pytest.warns(DegenerateFitWarning, match="MAD is zero"):
+        fit = rr.AdaptiveHuberRLM(1.0 * (y > 7), design).fit_regularized("lepski")
+    assert fit.params[1] > 0.1

@@ -1,4 +1,4 @@
-"""Loh's simulations, and ours of efficiency and breakdown: python docs/replication/contamination_study.py [samples]
+"""Loh's simulations and ours: python docs/replication/contamination_study.py [samples]
 
 Hers have n = 200, p = 40, coefficients of unit length, no intercept, and signed Lomax draws: noise of
 index 2, and covariates of index 2 ("heavy") or 4 ("adversarial"). In the latter, 10 rows have every

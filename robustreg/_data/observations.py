@@ -53,13 +53,21 @@ class Observations:
         return replace(self, **rows, weights=weights.where(keep), witness=None)
 
     def dummies_and_continuous(self) -> tuple[Bools, Bools]:
-        """Two masks over the columns. A product of a factor and a number is in neither."""
-        dummies, mixed = find_dummies(self.exog), np.zeros(self.exog.shape[1], dtype=bool)
+        """Two masks over the columns.
+
+        A formula's products with a factor, spline bases, and further functions of covariates that
+        are already in (as the square of x is after x) are in neither: they are not elliptical.
+        """
+        dummies, derived = find_dummies(self.exog), np.zeros(self.exog.shape[1], dtype=bool)
+        covered: set[Any] = set()
         for term, columns in {} if self.terms is None else self.terms.info.term_slices.items():
             kinds = {factor.levels is None for factor in term.factors}
+            sources = {label for factor in term.factors for label in factor.columns.values()}
+            is_basis = any(each.width > 1 and each.expression.is_stateful for each in term.factors)
             dummies[columns] |= kinds == {False}
-            mixed[columns] = len(kinds) == 2
-        return dummies, ~dummies & ~mixed
+            derived[columns] = len(kinds) == 2 or is_basis or sources <= covered
+            covered |= set() if (dummies | derived)[columns].any() else sources
+        return dummies, ~dummies & ~derived
 
     def require_unchanged(self) -> None:
         """Results are computed on first use, so a design that was not copied must stay as it was."""

@@ -99,6 +99,8 @@ def learn_formula(formula: str, frame: Any, namespace: Mapping[str, Any]) -> Cod
             "The data are empty or every row has a missing value: there are no observations"
         )
     for factor, (seen, order) in zip(factors, survey.seen, strict=True):
+        if not factor.name().isidentifier():
+            _require_row_by_row(factor, survey.example)
         if isinstance(seen, Coded):
             levels = (
                 [level for level in order if level in set(seen.levels)]
@@ -179,7 +181,6 @@ def _survey(factors: list[Factor], part: pd.DataFrame) -> _Survey:
     seen: list[tuple[Values, list[Any]]] = []
     for factor in factors:
         value = values[factor]
-        _require_row_by_row(factor, value, part, keep)
         if isinstance(value, Coded):
             levels = [value.levels[code] for code in np.flatnonzero(np.bincount(value.codes[keep]))]
             seen.append(
@@ -190,34 +191,37 @@ def _survey(factors: list[Factor], part: pd.DataFrame) -> _Survey:
             )
         else:
             seen.append((np.zeros((1, value.shape[1])), []))
-    example = part.iloc[np.flatnonzero(keep)[:PROBE_ROWS]].copy()
+    example = _thinned(part[keep]) if n_rows < len(part) else _thinned(part)
     return _Survey(seen, names, n_rows, len(part) - n_rows, len(part), made, example)
 
 
-def _require_row_by_row(factor: Factor, value: Values, part: pd.DataFrame, keep: Bools) -> None:
+def _require_row_by_row(factor: Factor, example: pd.DataFrame) -> None:
     """Code such as ``x - x.mean()`` would mean something else in each partition."""
-    if factor.name().isidentifier():
-        return
-    rows = np.flatnonzero(keep)[1::2][:PROBE_ROWS]
-    again = factor.evaluate(Table.of(part.iloc[rows]), keep[rows]) if len(rows) else None
 
-    def plain(values: Values, at: Any) -> Any:
-        if isinstance(values, Coded):
-            return pd.Series([*values.levels, None], dtype=object).iloc[values.codes[at]].tolist()
-        return values[at]
-
-    if again is not None:
-        one, other = plain(value, rows), plain(again, slice(None))
-        is_same = (
-            one == other
-            if isinstance(one, list)
-            else np.shape(one) == np.shape(other) and np.allclose(one, other, 1e-12, 0)
+    def evaluate(rows: slice) -> Any:
+        values = factor.evaluate(
+            Table.of(example.iloc[rows]), np.ones(len(example), dtype=bool)[rows]
         )
+        if isinstance(values, Coded):
+            return np.array([*map(repr, values.levels), ""], dtype=object)[values.codes]
+        return values
+
+    whole, half = evaluate(slice(None)), len(example) // 2
+    for rows in [slice(half + 1), slice(half, None), slice(1), slice(-1, None)]:
+        try:
+            part = evaluate(rows)
+            is_same = (part == whole[rows]).all() or np.allclose(part, whole[rows], 1e-12, 0, True)
+        except (ValueError, TypeError):
+            is_same = False
         if not is_same:
             raise FormulaError(
                 f"{factor.name()} depends on other rows, so it would differ between partitions. "
                 "Use center() or standardize(), or compute the column with Dask first."
             )
+
+
+def _thinned(example: pd.DataFrame) -> pd.DataFrame:
+    return example.iloc[:: len(example) // PROBE_ROWS + 1].copy()
 
 
 def _merge_surveys(one: _Survey, other: _Survey) -> _Survey:
@@ -228,14 +232,14 @@ def _merge_surveys(one: _Survey, other: _Survey) -> _Survey:
         k: one.made_missing.get(k, 0) + other.made_missing.get(k, 0)
         for k in one.made_missing | other.made_missing
     }
+    examples = [each.example for each in (one, other) if each.example is not None]
+    example = _thinned(pd.concat(examples)) if examples else None
     counts = (
         one.n_rows + other.n_rows,
         one.n_missing + other.n_missing,
         max(one.most_rows, other.most_rows),
     )
-    return _Survey(
-        seen, one.names, *counts, made, other.example if one.example is None else one.example
-    )
+    return _Survey(seen, one.names, *counts, made, example)
 
 
 def _merge_levels(name: str, one: Any, other: Any) -> tuple[Values, list[Any]]:

@@ -133,7 +133,7 @@ def huber_influence(
     return influence
 
 
-def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
+def mend_thin_levels(influence: Influence, resid: Floats, is_thin: bool = False) -> Influence:
     """Where clipping leaves a coefficient one row inside or none, give it least squares' error.
 
     The rows inside then say nothing of how widely that level's rows lie. Its rows get the
@@ -141,7 +141,7 @@ def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
     """
     design, sampling = influence.design, influence.sampling
     inside = influence.curvature
-    if design.is_regular(influence.hessian):
+    if not is_thin and design.is_regular(influence.hessian):
         rows = np.flatnonzero(influence.leverage > THIN_LEVERAGE)
         own = None if sampling is None else sampling[rows]
         unclipped = weigh(quadratic_form(design.matrix[rows], design.gram), own)

@@ -107,6 +107,10 @@ def checked_answer(
     remarks: dict[str, int],
 ) -> Answer:
     remarks |= {"lone": int(influence.lone.sum()), "thin": int(influence.thin)}
+    remarks["uneven"] = int(
+        request.cov_type in ("HC0", "HC1")
+        and influence.leverage[~influence.lone].max(initial=0) > 0.3
+    )
     remarks["confined"] = request.n_confined
     to_user = influence.design.to_user
     basis = influence.unit * (np.eye(len(cov)) if to_user is None else to_user)

@@ -6,7 +6,7 @@ from scipy import special
 from robustreg._solvers.design import Columns
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.resistant.criteria import TUKEY_50
-from robustreg._solvers.sums import gram, weigh
+from robustreg._solvers.sums import gram, quadratic_form, weigh
 from robustreg._typing import Bools, Floats
 from robustreg.inference.influence import Influence, mend_thin_levels
 
@@ -21,7 +21,10 @@ def lad_influence(design: Columns, counts: Floats | None, resid: Floats, scale: 
     width = 2 * special.ndtri(0.5 + reach) * scale / np.sqrt(5)
     curvature = np.exp(-((resid / width) ** 2) / 2)
     influence = _influence(design, counts, width * np.sqrt(np.pi / 2), np.sign(resid), curvature)
-    return mend_thin_levels(influence, resid)
+    reach = weigh(
+        quadratic_form(design.matrix, influence.hessian + 1e-9 * design.gram), influence.sampling
+    )
+    return mend_thin_levels(influence, resid, is_thin=reach.max() > 9)
 
 
 @np.errstate(over="ignore")

@@ -145,7 +145,8 @@ class AdaptiveHuberRLM(NormModel):
         """A sparse fit, for designs that may have many more columns than rows.
 
         It minimises the mean Huber loss plus ``alpha * (L1_wt * |b| + (1 - L1_wt) * b**2 / 2)``,
-        summed over the coefficients b. The first constant column is a free intercept.
+        summed over the coefficients b. The constant, even one implicit in a full set of dummies,
+        is a free intercept.
 
         Parameters
         ----------

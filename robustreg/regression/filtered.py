@@ -109,7 +109,8 @@ class FilteredRLM(NormModel):
 
         copies = _copies(self)
         matrix = self.exog if self.freq_weights is None else self.exog[copies]
-        found = plan.run(matrix, *self._observations.dummies_and_continuous())
+        dummies, continuous = self._observations.dummies_and_continuous()
+        found = plan.run(matrix, dummies, continuous, self.exog_names)
         whole = np.bincount(copies).astype(float)
         counts = self._with_every_level(1.0 * np.bincount(copies, found.kept), whole)
         inner, n_filtered = fit_on(counts), int((whole - counts).sum())

@@ -19,6 +19,7 @@ from robustreg._arguments import (
 from robustreg._data.arrays import as_sample
 from robustreg._data.limits import check_expansion
 from robustreg._solvers.lepski import Lepski
+from robustreg._solvers.order import mad
 from robustreg._solvers.rules import Fixed, Mad
 from robustreg._solvers.sparse.fit import Settings, SparseEstimator
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName
@@ -57,7 +58,10 @@ def read_settings(
     if not (isinstance(l1_share, Real) and 0 <= l1_share <= 1):
         raise ValueError(f"L1_wt must be a number from 0 to 1, not {l1_share!r}")
     rule, cv = norm._sparse_rule(model.nobs), check_count("cv", cv, 2, 100)
-    if isinstance(rule, Lepski) or (isinstance(rule, Fixed) and not cross_validates):
+    is_lepski = (
+        isinstance(rule, Lepski) and mad(model.endog, model._observations.weights.combined()) > 0
+    )
+    if is_lepski or (isinstance(rule, Fixed) and not cross_validates):
         needed, purpose = 2, "a fit"
     elif isinstance(rule, Fixed | Mad):
         needed, purpose = 2 * cv, f"cv={cv} folds"

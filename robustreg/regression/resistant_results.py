@@ -6,19 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robustreg._arguments import warn
 from robustreg._data.observations import Observations
 from robustreg._solvers.design import Columns
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.resistant.fit import REWEIGHTING_CUTOFF, ResistantFit
 from robustreg._solvers.sums import weigh
 from robustreg._typing import Bools, Floats
+from robustreg.exceptions import InferenceWarning
 from robustreg.inference.influence import Influence
-from robustreg.inference.intervals import Interval
-from robustreg.inference.request import CovType, Request, read_request
+from robustreg.inference.intervals import Interval, Uncertainty
+from robustreg.inference.request import Answer, CovType, Request, read_request
 from robustreg.inference.resistant import lad_influence, mm_influence, trimmed_influence
 from robustreg.regression.model import RobustModel
 from robustreg.regression.results import RobustResults, RowView
-from robustreg.regression.summary import Description, Entries, number
+from robustreg.regression.summary import TIED_NOTE, Description, Entries, number
 
 NOT_SETTLED = "The search ran out of steps before it settled, so do not rely on these estimates."
 EXACT_FIT = (
@@ -156,6 +158,14 @@ class LADResults(ResistantResults):
         if self._fit.exact:
             return None
         return lad_influence(self.model._design, self.model.freq_weights, self.resid, self.scale)
+
+    @cached_property
+    def _answer(self) -> Answer:
+        tied = weigh(self.resid == 0, self.model.freq_weights).sum() - len(self.params)
+        if self._fit.exact or self.cov_type == "bootstrap" or tied <= np.sqrt(self.nobs):
+            return super()._answer
+        warn(TIED_NOTE, InferenceWarning)
+        return Answer(Uncertainty.unknown(len(self.params)), {"tied": 1})
 
     def _entries(self) -> tuple[Entries, Entries]:
         return [], [("Sum of |residuals|:", number(self.objective))]

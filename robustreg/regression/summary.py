@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from robustreg.regression.results import RobustResults
 
 FEW_CLUSTERS = 20
+TIED_NOTE = (
+    "Many residuals are exactly zero, as with a discrete response, so the errors have no density "
+    'at the median and standard errors are NaN. Use cov_type="bootstrap", or model the mean.'
+)
 _INTERVALS = {"skew": "skew-aware", "wald": "Wald", "percentile": "percentile"}
 
 Entries = list[tuple[str, str]]
@@ -184,6 +188,13 @@ def _inference_notes(results: "RobustResults") -> list[str]:
         notes.append(
             "Nearly every row of some small level is clipped, so its coefficient is close to a "
             "median and its standard error is rough. Consider merging rare levels."
+        )
+    if remarks.get("tied"):
+        notes.append(TIED_NOTE)
+    if remarks.get("uneven"):
+        notes.append(
+            "Some rows have high leverage, as in a level of a few rows, which makes these standard "
+            'errors too small. Use cov_type="HC3".'
         )
     if remarks.get("confined"):
         notes.append(

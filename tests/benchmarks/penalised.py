@@ -1,7 +1,9 @@
 """Penalised Huber regression beside scikit-learn's lasso: python tests/benchmarks/penalised.py [rows]"""
 
+import signal
 import sys
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from sklearn.linear_model import LassoCV, lasso_path
@@ -9,6 +11,7 @@ from timing import ERRORS, header, peak_bytes, report, seconds, simulate
 
 import robustreg as rr
 
+MOST_SECONDS = 20
 SIZES = {250: 1_000, 1_000: 20_000}
 PAIRS = [
     ("path of 100 alphas at the adaptive tau", "adaptive path", "lasso_path", 1.8),
@@ -18,6 +21,22 @@ PAIRS = [
     ("two-step fit", "two-step", "LassoCV", None),
     ("two-step fit with the MCP", "mcp", "LassoCV", None),
 ]
+
+
+def capped(job):
+    """A peer that is still running after `MOST_SECONDS` is stopped, which only flatters it."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    def run():
+        signal.signal(signal.SIGALRM, stop)
+        signal.alarm(MOST_SECONDS)
+        with suppress(TimeoutError):
+            job()
+        signal.alarm(0)
+
+    return run
 
 
 def jobs(n, d, errors, correlation):
@@ -31,8 +50,8 @@ def jobs(n, d, errors, correlation):
     # scikit-learn gets its favourite input: centred and in Fortran order.
     centred, response = np.asfortranarray(design[:, 1:] - design[:, 1:].mean(axis=0)), y - y.mean()
     return design, {
-        "lasso_path": lambda: lasso_path(centred, response, eps=0.05),
-        "LassoCV": lambda: LassoCV(eps=0.01, cv=5).fit(centred, y),
+        "lasso_path": capped(lambda: lasso_path(centred, response, eps=0.05)),
+        "LassoCV": capped(lambda: LassoCV(eps=0.01, cv=5).fit(centred, y)),
         "path": lambda: rr.AdaptiveHuberRLM(y, design, fixed).regularization_path(),
         "adaptive path": lambda: rr.AdaptiveHuberRLM(y, design, adaptive).regularization_path(),
         "choice": lambda: rr.AdaptiveHuberRLM(y, design, fixed).fit_regularized(),

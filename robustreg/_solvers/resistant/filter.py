@@ -9,7 +9,7 @@ from robustreg._solvers.conditioning import working_design
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.resistant.lad import least_absolute
 from robustreg._solvers.sums import blocks, gram
-from robustreg._typing import Bools, Floats
+from robustreg._typing import Bools, Floats, Ints
 
 MOST_ROUNDS = 200
 LARGEST = 1e50
@@ -40,8 +40,7 @@ def continuous_part(matrix: Floats, dummies: Bools, continuous: Bools) -> Floats
     design = None
     if levels.shape[1]:
         levels = (levels - levels.mean(axis=0)) / levels.std(axis=0)
-        triangle, order = linalg.qr(gram(levels), mode="r", pivoting=True)
-        independent = order[np.abs(triangle.diagonal()) > 1e-10 * len(levels)]
+        independent = _independent(gram(levels))
         if len(independent) + 1 < len(levels):
             design = working_design(np.column_stack([np.ones(len(levels)), levels[:, independent]]))
     columns = []
@@ -51,7 +50,19 @@ def continuous_part(matrix: Floats, dummies: Bools, continuous: Bools) -> Floats
             column = least_absolute(design, column)[1]
         if (spread := mad(column)) > 0:
             columns.append(((column - median(column)) / spread).clip(-LARGEST, LARGEST))
-    return np.array(columns).reshape(len(columns), len(matrix)).T
+    points = np.array(columns).reshape(len(columns), len(matrix)).T
+    if len(columns) < 2:
+        return points
+    # A column that others reproduce would leave a direction of pure rounding error to whiten.
+    tame = 1 / np.maximum(np.einsum("ij,ij->i", points, points), 1)
+    centred = _moments(points, tame)[1]
+    independent = np.sort(_independent(centred))
+    return points if len(independent) == len(columns) else np.asfortranarray(points[:, independent])
+
+
+def _independent(products: Floats) -> Ints:
+    triangle, order = linalg.qr(products, mode="r", pivoting=True)
+    return order[np.abs(triangle.diagonal()) > 1e-11 * abs(triangle[0, 0])]
 
 
 def whiten_robustly(points: Floats) -> Floats:
@@ -80,7 +91,7 @@ def whiten_robustly(points: Floats) -> Floats:
     return points
 
 
-def _moments(points: Floats, rows: Bools) -> tuple[Floats, Floats]:
+def _moments(points: Floats, rows: Bools | Floats) -> tuple[Floats, Floats]:
     shares = rows / rows.sum()
     centre = shares @ points
     parts = (gram(points[at] - centre, shares[at]) for at in blocks(*points.shape))

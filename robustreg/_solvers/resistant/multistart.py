@@ -134,7 +134,7 @@ def _hard_thresholding(sample: Sample, share: float) -> Floats:
 
 
 def _with_every_level(sample: Sample, criterion: Criterion, params: Floats) -> Floats | None:
-    """Where all of a level's rows have no weight, fit the nearest of them, which costs nothing."""
+    """Where all of a level's rows have no weight, fit the middle one of them, which costs nothing."""
     resid = sample.residuals(params)
     used = criterion(resid, sample.weights)[0][:, 0] > 0
     lengths = np.maximum(np.vecdot(sample.matrix, sample.matrix), 1)
@@ -143,7 +143,7 @@ def _with_every_level(sample: Sample, criterion: Criterion, params: Floats) -> F
     while (
         open_directions.size and (rows := rows_along(sample.matrix, open_directions) & ~used).any()
     ):
-        row = np.flatnonzero(rows)[np.abs(resid[rows, 0]).argmin()]
+        row = np.flatnonzero(rows)[resid[rows, 0].argsort()[rows.sum() // 2]]
         along = sample.matrix[row] @ open_directions
         mended = params = (
             params + (open_directions @ along * resid[row, 0] / (along @ along))[:, None]

@@ -36,13 +36,17 @@ def debias(
     psi = psi / unit
     spread = np.sqrt(weights @ psi**2 / nobs)
     slope = (weights @ loss.psi_deriv(resid) - n_selected - (design.intercept is not None)) / nobs
-    levels = np.where(is_control & design.varies, 0.0, 1.0)
+    levels = np.where(np.resize(is_control, len(design.varies)) & design.varies, 0.0, 1.0)
     if design.intercept is not None:
         levels[design.intercept] = 0
     shifts, errors = np.full((2, len(wanted)), np.nan)
     for at, j in enumerate(wanted):
         tick()
-        if not design.varies[j] or slope <= 0:
+        if (
+            not design.varies[j]
+            or slope <= 0
+            or j in range(len(levels))[design.dummies or slice(0)]
+        ):
             continue
         column, own_levels = design.columns[j], levels.copy()
         own_levels[j] = EXCLUDED
@@ -54,5 +58,7 @@ def debias(
         if fit.spread() > 1e-2:
             response = slope * (weights * fit.resid) @ column * design.scales[j] / unit
             shifts[at] = (weights * fit.resid) @ psi / response
-            errors[at] = spread * np.sqrt(counts @ (sampling * fit.resid) ** 2) / response
+            # The larger of the pooled and the sandwich variance, in case the errors' spread varies.
+            squares = counts * (sampling * fit.resid) ** 2
+            errors[at] = np.sqrt(max(spread**2 * squares.sum(), squares @ psi**2)) / response
     return shifts, errors

@@ -86,8 +86,11 @@ class SparseEstimator:
         self.design = design = standardise(self.matrix, weights)
         self.centre = 0.0 if design.intercept is None else median(self.y, weights)
         y = self.y - self.centre
+        self.mad_was_zero = isinstance(settings.rule, Lepski) and not mad(y, weights)
+        if self.mad_was_zero:
+            self.settings = settings._replace(rule=Censored())
         self.unit = mad(y, weights) or (median(np.abs(y[y != 0])) if y.any() else 1.0)
-        factors = np.where(design.varies, settings.weights, 1)
+        factors = np.where(design.varies, np.resize(settings.weights, len(design.varies)), 1)
         scales = np.where(design.varies & (not settings.standardize), design.scales, 1)
         if design.intercept is not None:
             factors[design.intercept] = 0
@@ -121,17 +124,16 @@ class SparseEstimator:
             fit = fit.copy(fit.problem.with_loss(make_loss(loss, tau)))
             move_to([fit], fit.alpha)
 
-        params, resid = self._user_params(fit.coef), fit.resid * unit
+        resid = fit.resid * unit
         converged, tau_intercept, correction = tuner.converged and fit.converged, None, None
-        if second_step and (intercept := self.design.intercept) is not None:
+        if second_step and self.design.intercept is not None:
             second = solve(Constant(tuner.weights, tuner.weights.sum()), resid, INTERCEPT_RULE)
             tau_intercept, correction = second.tau, float(second.params)
-            params[intercept] += correction / self.design.scales[intercept]
             converged = converged and second.converged
         return SparseFit(
-            params,
+            self._user_params(fit.coef, correction or 0.0),
             resid,
-            self.design.intercept,
+            self._intercept,
             float(fit.alpha * unit if alpha is None else alpha),
             float(rule.tau if isinstance(rule, Fixed) else tau * unit),
             None if grid is None else grid * unit,
@@ -141,7 +143,7 @@ class SparseEstimator:
             tau_intercept,
             correction,
             bool(converged),
-            isinstance(rule, Mad) and isinstance(self.settings.rule, Censored),
+            self.mad_was_zero,
         )
 
     @np.errstate(all="ignore")
@@ -156,9 +158,7 @@ class SparseEstimator:
             coefs[step], converged = fit.coef, converged and fit.converged
             self.tick()
         params = self._user_params(coefs)
-        return SparsePath(
-            alphas * self.unit, params, self.design.intercept, tau * self.unit, converged
-        )
+        return SparsePath(alphas * self.unit, params, self._intercept, tau * self.unit, converged)
 
     @cached_property
     def _folds(self) -> Floats:
@@ -172,11 +172,12 @@ class SparseEstimator:
         if isinstance(rule, Mad):
             if found := self.tuner.out_of_sample_tau(rule.c, self._folds, self.concave):
                 return found
-            self.settings = self.settings._replace(rule=Censored())
+            self.mad_was_zero = True
         return self.tuner.refitted_tau(getattr(rule, "z", None)), None
 
-    def _user_params(self, coef: Floats) -> Floats:
-        params = self.design.user_params(coef * self.unit)
-        if (intercept := self.design.intercept) is not None:
-            params[..., intercept] += self.centre / self.design.scales[intercept]
-        return params
+    @property
+    def _intercept(self) -> int | None:
+        return self.design.intercept if self.design.dummies is None else None
+
+    def _user_params(self, coef: Floats, correction: float = 0.0) -> Floats:
+        return self.design.user_params(coef * self.unit, self.centre + correction)

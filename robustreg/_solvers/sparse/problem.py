@@ -24,7 +24,8 @@ MAX_ROUNDS = 200
 class Standardised:
     """`columns` has a row for each of the user's columns, of mean square 1 and centred if possible.
 
-    The first constant column is the `intercept`, a row of ones. Later ones are rows of zeros.
+    The first constant column is the `intercept`, a row of ones. Later ones are rows of zeros. If
+    the constant is only implicit in a full set of `dummies`, the intercept is an added last row.
     """
 
     columns: Floats
@@ -32,24 +33,34 @@ class Standardised:
     scales: Floats
     intercept: int | None
     varies: Bools
+    dummies: slice | None
 
-    def user_params(self, coef: Floats) -> Floats:
+    def user_params(self, coef: Floats, level: float) -> Floats:
+        """The user's coefficients, with `level` added to the fit."""
         params = coef / self.scales
         if self.intercept is not None:
-            params[..., self.intercept] -= params @ self.centres / self.scales[self.intercept]
-        return params
+            params[..., self.intercept] += (level - params @ self.centres) / self.scales[
+                self.intercept
+            ]
+        if self.dummies is None:
+            return params
+        params[..., self.dummies] += params[..., -1:]
+        return params[..., :-1]
 
 
 def standardise(matrix: Floats, weights: Floats) -> Standardised:
     highest, lowest = matrix.max(axis=0), matrix.min(axis=0)
     constants = np.flatnonzero((highest == lowest) & (highest != 0))
-    intercept = int(constants[0]) if len(constants) else None
-    centres = np.zeros(matrix.shape[1]) if intercept is None else highest / 2 + lowest / 2
+    intercept, dummies = int(constants[0]) if len(constants) else None, None
+    if intercept is None and (dummies := _full_set(matrix, (highest == 1) & (lowest == 0))):
+        intercept, highest, lowest = len(highest), np.append(highest, 1), np.append(lowest, 1)
+    centres = np.zeros(len(highest)) if intercept is None else highest / 2 + lowest / 2
     scales = np.maximum(highest - centres, centres - lowest)
     varies = scales > 0
     scales[~varies] = 1
-    columns, shares = np.empty(matrix.shape[::-1]), weights / weights.sum()
-    for at in blocks(len(columns), len(matrix), least=16):
+    columns, shares = np.empty((len(highest), len(matrix))), weights / weights.sum()
+    for some in blocks(matrix.shape[1], len(matrix), least=16):
+        at = slice(some.start, min(some.stop, matrix.shape[1]))
         block = columns[at]
         np.subtract(matrix.T[at], centres[at, None], out=block)
         block /= scales[at, None]  # to about 1 first, so that the squares stay in range
@@ -62,7 +73,22 @@ def standardise(matrix: Floats, weights: Floats) -> Standardised:
         scales[at] *= sizes
     if intercept is not None:
         columns[intercept], centres[intercept], scales[intercept] = 1, 0, highest[intercept]
-    return Standardised(columns, centres, scales, intercept, varies)
+    return Standardised(columns, centres, scales, intercept, varies, dummies)
+
+
+def _full_set(matrix: Floats, is_candidate: Bools) -> slice | None:
+    """The first run of adjacent columns, each from 0 to 1, that sum to 1 in every row."""
+    start, total = 0, np.zeros(len(matrix))
+    for j in np.flatnonzero(is_candidate).tolist():
+        if not j or not is_candidate[j - 1]:
+            start, total[:] = j, 0
+        total += matrix[:, j]
+        while total.max() > 1 + 1e-12:
+            total -= matrix[:, start]
+            start += 1
+        if total.min() > 1 - 1e-12:
+            return slice(start, j + 1)
+    return None
 
 
 @dataclass(frozen=True)
@@ -74,7 +100,6 @@ class Problem:
     intercept: int | None
     loss: Loss
     penalty: Penalty
-    tolerance: float = TOLERANCE
 
     def with_loss(self, loss: Loss) -> "Problem":
         return replace(self, loss=loss)
@@ -93,7 +118,7 @@ class Problem:
         """The tolerance of each condition, for an alpha of 1."""
         penalised = self.strength[self.strength > 0]
         least = penalised.min() if len(penalised) else 0.0
-        return self.tolerance * np.where(self.strength > 0, self.strength, least)
+        return TOLERANCE * np.where(self.strength > 0, self.strength, least)
 
 
 class Fit:

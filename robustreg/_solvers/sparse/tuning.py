@@ -20,7 +20,6 @@ GRID_RATIO = 0.01 ** (1 / 99)
 GRID_SIZE = 250
 # It stops this many alphas past the least error, once that is clearly behind.
 PATIENCE = 10
-FOLD_TOLERANCE = 1e-3
 # Tau is noisier than this from one split of the data to the next.
 TAU_TOLERANCE = 0.1
 MAX_TAU_ROUNDS = 8
@@ -77,9 +76,7 @@ class Tuner:
 
     def cross_validate(self, tau: float, folds: Floats, penalty: Penalty | None = None) -> Curve:
         """The held-out loss is Huber's, so a wild row sways the choice no more than a clipped one."""
-        problem = replace(
-            self.at(tau), penalty=penalty or self.problem.penalty, tolerance=FOLD_TOLERANCE
-        )
+        problem = replace(self.at(tau), penalty=penalty or self.problem.penalty)
         held_out = folds * self.sampling
         whole = held_out.sum(axis=0)
         fits = [Fit(problem, (folds.sum(axis=0) - fold) * self.sampling) for fold in folds]
@@ -200,7 +197,7 @@ class Tuner:
     def lepski(self) -> tuple[Fit, Floats]:
         """The chosen fit, and the grid of taus."""
         nobs, log_d = self.counts.sum(), np.log(max(self.n_slopes, 2))
-        top = 4 * (mad(self.first_residuals(), self.weights) or 1.0)
+        top = 4 * mad(self.first_residuals(), self.weights)
         fits: list[Fit] = []
         pilot = None
         while (tau := top / STEP ** len(fits)) > LEAST_TAU:

@@ -1,0 +1,54 @@
+"""
+Wages: clustered errors and a table for a paper
+===============================================
+
+A simulated panel follows 600 people for seven years. Wages are lognormal around a linear mean, so
+their spread grows with that mean, and a year of schooling is worth exactly 60 a week.
+"""
+
+import numpy as np
+import pandas as pd
+
+import robustreg as rr
+import robustreg.formula.api as smf
+
+rng = np.random.default_rng(1)
+person = np.arange(600).repeat(7)
+panel = pd.DataFrame({"person": person, "year": np.tile(np.arange(1976, 1983), 600)})
+panel["school"] = rng.integers(8, 19, 600)[person]
+panel["union"] = rng.choice(["no", "yes"], 600, p=[0.7, 0.3])[person]
+mean = -100 + 60 * panel.school + 80 * (panel.union == "yes") + 25 * (panel.year - 1976)
+luck = rng.normal(0, 0.5, 600)[person] + rng.normal(0, 0.8, len(panel))
+panel["wage"] = mean * np.exp(luck - (0.5**2 + 0.8**2) / 2)
+
+# %%
+# A person's years are not independent, so the errors are clustered by person.
+
+formula = "wage ~ school + union + center(year)"
+clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "person"}}
+fit = smf.adaptive_huber(formula, panel).fit(**clustered)
+print(fit.summary())
+
+# %%
+# Tests take the same strings as in statsmodels, and agree with the table.
+
+print(fit.t_test("school = 60"))
+
+# %%
+# Side by side, the classical Huber fit and the two-step fit are the most precise, and both miss 60:
+# with skewed errors whose spread varies, they do not estimate the mean.
+
+table = rr.compare(
+    formula, panel, ["OLS", "adaptive", "two-step", "Huber"], float_format="%.1f", **clustered
+)
+print(table)
+
+# %%
+# The path shows why. The slope rises steadily from the median's to the mean's as τ grows.
+
+figure = rr.graphics.plot_tau_path(fit, ["school", "union[T.yes]"])
+
+# %%
+# The table is ready for LaTeX, with every name escaped.
+
+print(table.as_latex(label="tab:wages"))
