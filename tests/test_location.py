@@ -125,7 +125,9 @@ def test_bad_input(x, options, words):
 
 @given(seeds, st.booleans())
 def test_order_statistics_treat_weights_as_repeats(seed, tied):
-    x = draw(seed).round(0 if tied else 9)
+    x = np.concatenate([draw(seed + k) for k in range(1 + 200 * (seed % 2))]).round(
+        0 if tied else 9
+    )
     counts = np.random.default_rng(seed).integers(1, 4, len(x))
     repeated, levels = x.repeat(counts), np.array([0.01, 0.3, 0.5, 0.9])
     for values, weights in [(repeated, None), (x, counts * 1.0)]:

@@ -399,7 +399,7 @@ def test_errors_of_a_level_of_two_rows():
     for seed in range(30):
         y, design = sample(3 * seed + 2, 200, 2)
         design[:, 2] = np.arange(200) < 2
-        assert rr.LAD(y, design).fit().bse[2] < 10
+        assert rr.LAD(y, design).fit().bse[2] < 6
     assert "HC3" in rr.MM(*classic("wood")).fit().summary().extra_txt
 
 

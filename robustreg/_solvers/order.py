@@ -50,11 +50,25 @@ def mad_values(values: Batched, weights: Batched | None) -> list[Batched]:
 
 
 def _middle_rows(values: Batched, weights: Batched) -> Batched:
+    half = np.add.reduce(weights) / 2
+    if values.ndim == 1 and len(values) > 4096:
+        # Sort only the rows that a sample puts near the middle, if they prove to hold it.
+        some = slice(None, None, len(values) // 2048)
+        low, high = quantiles(
+            values[some], np.array([0.45, 0.55]), weights[some] / weights[some].mean()
+        )
+        is_below = values < low
+        rows, below = np.flatnonzero(~is_below & (values <= high)), weights @ is_below
+        if below < half * (1 - 1e-9) and below + weights[rows].sum() > half * (1 + 1e-9):
+            return rows[_rows_reaching(values[rows], weights[rows], half, below)]
+    return _rows_reaching(values, weights, half, 0.0)
+
+
+def _rows_reaching(values: Batched, weights: Batched, half: Batched, below: float) -> Batched:
     order = values.T.argsort()
-    mass = np.take_along_axis(weights.T, order, -1).cumsum(axis=-1)
-    half = mass[..., -1:] / 2
+    mass = np.take_along_axis(weights.T, order, -1).cumsum(axis=-1) + below
     # The slack keeps an exact split exact when the weights are rescaled.
-    ranks = [(mass > half * (1 + slack)).argmax(axis=-1) for slack in (-1e-13, 1e-13)]
+    ranks = [(half * (1 + slack) < mass.T).argmax(axis=0) for slack in (-1e-12, 1e-12)]
     return np.take_along_axis(order, np.stack(ranks, axis=-1), -1).T
 
 

@@ -133,15 +133,18 @@ def huber_influence(
     return influence
 
 
-def mend_thin_levels(influence: Influence, resid: Floats, is_thin: bool = False) -> Influence:
+def mend_thin_levels(
+    influence: Influence, resid: Floats, least_reach: float | None = None
+) -> Influence:
     """Where clipping leaves a coefficient one row inside or none, give it least squares' error.
 
     The rows inside then say nothing of how widely that level's rows lie. Its rows get the
-    curvature that makes their clipped residuals count for as much as their whole ones.
+    curvature that makes their clipped residuals count for as much as their whole ones. A row's
+    reach is about one over its level's curvature; `least_reach` says that some row's exceeds it.
     """
     design, sampling = influence.design, influence.sampling
     inside = influence.curvature
-    if not is_thin and design.is_regular(influence.hessian):
+    if least_reach is None and design.is_regular(influence.hessian):
         rows = np.flatnonzero(influence.leverage > THIN_LEVERAGE)
         own = None if sampling is None else sampling[rows]
         unclipped = weigh(quadratic_form(design.matrix[rows], design.gram), own)
@@ -154,7 +157,7 @@ def mend_thin_levels(influence: Influence, resid: Floats, is_thin: bool = False)
     others = gram(design.matrix, weigh(inside, design.weights)) + floor
     whitened = design.matrix @ np.linalg.inv(np.linalg.cholesky(others)).T
     reach = np.vecdot(whitened, whitened)
-    thin = np.flatnonzero(weigh(reach, sampling) > 9)
+    thin = np.flatnonzero(weigh(reach, sampling) > (least_reach or 9))
     # Rows of one level point the same way, so squared cosines gather each row's fellows.
     directions = whitened[thin] / np.sqrt(reach[thin, None])
     weights = None if design.weights is None else design.weights[thin]

@@ -10,6 +10,9 @@ from robustreg._solvers.sums import gram, quadratic_form, weigh
 from robustreg._typing import Bools, Floats
 from robustreg.inference.influence import Influence, mend_thin_levels
 
+# A level with a row on the fit has a reach of at most 1.
+THIN_REACH = 1.5
+
 
 @np.errstate(over="ignore", under="ignore")
 def lad_influence(design: Columns, counts: Floats | None, resid: Floats, scale: float) -> Influence:
@@ -24,7 +27,7 @@ def lad_influence(design: Columns, counts: Floats | None, resid: Floats, scale: 
     reach = weigh(
         quadratic_form(design.matrix, influence.hessian + 1e-9 * design.gram), influence.sampling
     )
-    return mend_thin_levels(influence, resid, is_thin=reach.max() > 9)
+    return mend_thin_levels(influence, resid, THIN_REACH if reach.max() > THIN_REACH else None)
 
 
 @np.errstate(over="ignore")

@@ -4,6 +4,7 @@ The inputs are not those that the solvers were tuned on: uniform and lognormal c
 that are skewed and heteroskedastic, a factor, weights and many clusters.
 """
 
+import compileall
 import io
 import subprocess
 import sys
@@ -111,6 +112,8 @@ def jobs(n):
 
 
 def import_ratio():
+    compileall.compile_dir(rr.__path__[0], quiet=1)  # as installing does
+
     def importing(module):
         return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
 

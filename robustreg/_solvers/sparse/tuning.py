@@ -20,6 +20,8 @@ GRID_RATIO = 0.01 ** (1 / 99)
 GRID_SIZE = 250
 # It stops this many alphas past the least error, once that is clearly behind.
 PATIENCE = 10
+# With this many rows for each column the choice of alpha hardly matters, so the grid is coarser.
+TALL, TALL_STRIDE = 100, 5
 # Tau is noisier than this from one split of the data to the next.
 TAU_TOLERANCE = 0.1
 MAX_TAU_ROUNDS = 8
@@ -63,6 +65,10 @@ class Tuner:
     def weights(self) -> Floats:
         return self.counts * self.sampling
 
+    @property
+    def is_tall(self) -> bool:
+        return self.counts.sum() >= TALL * max(self.n_slopes, 10)
+
     def at(self, tau: float) -> Problem:
         return self.problem.with_loss(Huber(tau))
 
@@ -80,7 +86,8 @@ class Tuner:
         held_out = folds * self.sampling
         whole = held_out.sum(axis=0)
         fits = [Fit(problem, (folds.sum(axis=0) - fold) * self.sampling) for fold in folds]
-        grid = Fit(problem, whole).alpha * GRID_RATIO ** np.arange(GRID_SIZE)
+        stride = TALL_STRIDE if self.is_tall else 1
+        grid = Fit(problem, whole).alpha * GRID_RATIO ** np.arange(0, GRID_SIZE, stride)
         used = held_out > 0
         sizes = held_out.sum(axis=1)
         null = np.array([fit.fitted() for fit in fits])
@@ -101,7 +108,8 @@ class Tuner:
                 least, best, best_fit = loss, step, fitted
                 coef = sum(fit.coef for fit in fits) / len(fits)
             if not grid[0] or (
-                step >= best + PATIENCE and self._is_past_the_least(fits, losses[-1] - losses[best])
+                step >= best + PATIENCE // stride
+                and self._is_past_the_least(fits, losses[-1] - losses[best])
             ):
                 break
         excess = np.array(losses) - losses[best]
@@ -152,8 +160,7 @@ class Tuner:
         for _ in range(MAX_TAU_ROUNDS):
             resid, weights = [], []
             for own, other, parts in zip(halves, halves[::-1], folds, strict=True):
-                curve = self.cross_validate(tau, parts)
-                fit = self.fit_at(tau, curve.alpha, own * self.sampling, curve.coef)
+                fit = self._fit_half(tau, own, parts)
                 room = max(other.sum() - fit.n_selected(), other.sum() / 10)
                 resid.append((self.problem.y - fit.fitted())[other > 0])
                 weights.append((other * self.sampling)[other > 0] / (2 * room))
@@ -162,6 +169,14 @@ class Tuner:
             if abs(np.log(tau / previous)) < TAU_TOLERANCE:
                 break
         return tau
+
+    def _fit_half(self, tau: float, counts: Floats, folds: Floats) -> Fit:
+        if not self.is_tall:
+            curve = self.cross_validate(tau, folds)
+            return self.fit_at(tau, curve.alpha, counts * self.sampling, curve.coef)
+        fit = Fit(self.at(tau), counts * self.sampling)
+        scale_alpha(fit, lepski_multiple(counts.sum(), self.n_slopes))
+        return fit
 
     def out_of_sample_tau(
         self, c: float, folds: Floats, concave: Penalty
