@@ -60,7 +60,7 @@ def row(seed, samples, structure, errors, n):
 
 
 if __name__ == "__main__":
-    samples = int(sys.argv[1]) if len(sys.argv) > 1 else 4000
+    samples = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     cells = enumerate(itertools.product(STRUCTURES, ERRORS, SIZES))
     rows = Parallel(-1)(delayed(row)(seed, samples, *cell) for seed, cell in cells)
     header = ["Structure", "Errors", "n", *INTERVALS, "skew-aware, x2 to x5", "Width"]

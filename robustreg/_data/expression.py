@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from robustreg._data.arrays import require_finite
 from robustreg._data.columns import kind_of, require_numbers, to_floats
+from robustreg._data.transforms import FASTER_BUILTINS, OnCompleteRows
 from robustreg._typing import Bools, Ints
 from robustreg.exceptions import DataError, FormulaError
 
@@ -20,19 +20,8 @@ _HANDLES_MISSING = {
     *("ffill", "bfill", "interpolate", "combine_first"),
 }
 # These, like comparisons, answer for a missing value as if it were present.
-_HIDES_MISSING = {
-    "isin",
-    "astype",
-    "between",
-    "digitize",
-    "str",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-}
+_HIDES_MISSING = {"isin", "astype", "between", "digitize", "str"}
+_HIDES_MISSING |= {"eq", "ne", "lt", "le", "gt", "ge"}
 _CHOOSES = {"where", "select"}
 # Code that names one of these treats whole numbers as labels, which must not gain a ".0".
 _LABELS = {"C", "Categorical", "astype", "str", "format", "map"}
@@ -169,7 +158,7 @@ class Expression:
     @cached_property
     def _compiled(self) -> tuple[dict[str, Any], int]:
         state: dict[str, Any] = {}
-        environment = patsy.EvalEnvironment([dict(self.names), _FASTER_BUILTINS])
+        environment = patsy.EvalEnvironment([dict(self.names), FASTER_BUILTINS])
         passes = patsy.EvalFactor(self.source).memorize_passes_needed(state, environment)
         return state, passes
 
@@ -179,7 +168,7 @@ class Expression:
             inner = type(blank)()
             if name in self.learnt:
                 inner.__dict__ = dict(self.learnt[name])
-            transforms[name] = _OnCompleteRows(inner, self.code, rows, learn_from)
+            transforms[name] = OnCompleteRows(inner, self.code, rows, learn_from)
         return {**template, "transforms": transforms}
 
     def _clean(self, column: Any, keep_integers: bool) -> Any:
@@ -197,9 +186,7 @@ class Expression:
         if kind == "boolean" and (
             self._uses(ast.Invert, ast.BitAnd, ast.BitOr) or not self._uses(ast.BinOp, ast.USub)
         ):
-            return column.astype(
-                "boolean" if column.hasnans else bool,
-            ).copy()
+            return column.astype("boolean" if column.hasnans else bool).copy()
         if kind == "integer" and keep_integers and column.dtype != np.uint64:
             return column.astype("Int64" if column.hasnans else np.int64).copy()
         if kind in ("float", "boolean") or (kind == "integer" and not keep_integers):
@@ -213,69 +200,3 @@ def _words(nodes: Iterable[ast.AST]) -> set[Any]:
 
 def _has_nullable_form(column: Any) -> bool:
     return isinstance(column, pd.Series) and column.hasnans and kind_of(column) in _NULLABLE
-
-
-class _Standardize(patsy.state.Standardize):
-    """patsy's, but learning from a whole chunk at once where patsy loops over the rows."""
-
-    current_n: int
-    current_mean: Any
-    current_M2: Any
-
-    def memorize_chunk(
-        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
-    ) -> None:
-        x = np.asarray(x, dtype=float).reshape(len(x), -1)
-        mean, seen = x.mean(axis=0), self.current_n
-        squares = ((x - mean) ** 2).sum(axis=0)
-        self.current_n = seen + len(x)
-        if seen:
-            gap = mean - self.current_mean
-            squares += self.current_M2 + gap * gap * seen * len(x) / self.current_n
-            mean -= gap * seen / self.current_n
-        self.current_mean, self.current_M2 = mean, squares
-
-
-_FASTER_BUILTINS = dict.fromkeys(["standardize", "scale"], patsy.stateful_transform(_Standardize))
-
-
-class _OnCompleteRows:
-    """Shields a patsy transform from missing values and from rows that the model drops."""
-
-    def __init__(self, inner: Any, code: str, rows: Bools, learn_from: Ints | None) -> None:
-        self.inner, self.code, self.rows, self.learn_from = inner, code, rows, learn_from
-
-    def memorize_chunk(self, *args: Any, **kwargs: Any) -> None:
-        assert self.learn_from is not None
-        rows = self.learn_from[self._complete(args)[self.learn_from]]
-        if not len(rows):
-            raise DataError(f"{self.code} is missing in every row, so there are no observations")
-        self.inner.memorize_chunk(*self._take(args, rows), **kwargs)
-
-    def memorize_finish(self) -> None:
-        self.inner.memorize_finish()
-
-    def transform(self, *args: Any, **kwargs: Any) -> Any:
-        complete = self._complete(args)
-        values = np.asarray(self.inner.transform(*self._take(args, complete), **kwargs))
-        if complete.all():
-            return values
-        filled = np.full((len(complete), *values.shape[1:]), np.nan, np.result_type(values, float))
-        filled[complete] = values
-        return filled
-
-    def _is_data(self, argument: Any) -> bool:
-        return getattr(argument, "shape", ())[:1] == self.rows.shape
-
-    def _complete(self, args: tuple[Any, ...]) -> Bools:
-        complete = self.rows.copy()
-        for values in map(np.asarray, filter(self._is_data, args)):
-            complete &= ~pd.isna(values).reshape(len(values), -1).any(axis=1)
-            if values.dtype.kind == "f":
-                inside = values[complete]
-                labels = [f"The argument of {self.code}"] * (inside[:1].size or 1)
-                require_finite(inside, labels, np.flatnonzero(complete), None)
-        return complete
-
-    def _take(self, args: tuple[Any, ...], rows: Any) -> list[Any]:
-        return [np.asarray(each)[rows] if self._is_data(each) else each for each in args]

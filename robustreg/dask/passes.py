@@ -12,9 +12,7 @@ from robustreg._typing import Floats
 from robustreg.dask.partitions import Coding, run_pass
 from robustreg.dask.totals import Totals, bulk_influence, on_rows, totals_of
 from robustreg.norms import FixedHuber
-from robustreg.regression.adaptive_huber_results import (
-    AdaptiveHuberResults,
-)
+from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 
 # Rows kept for each that may be clipped. The rest are then within a fifth of tau or so.
 KEPT_PER_CLIPPED = 25
@@ -103,9 +101,8 @@ def sum_and_verify(
         if whole is None:
             return None, null_sums(rows[:, -1])
         labels = part.loc[keep, groups][bulk] if groups else None
-        return totals_of(
-            bulk_influence(whole, fit, rows, coding.centre), fit, cov_type, labels
-        ), null_sums(rows[:, -1])
+        inside = bulk_influence(whole, fit, rows, coding.centre)
+        return totals_of(inside, fit, cov_type, labels), null_sums(rows[:, -1])
 
     def merge(one: Any, other: Any) -> Any:
         return one[0] and one[0].merged(other[0]), one[1] + other[1]

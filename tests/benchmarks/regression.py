@@ -5,6 +5,7 @@ Every time is that of the public call, constructor included.
 
 import itertools
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -54,9 +55,15 @@ def small():
 
 
 def peers():
-    others = dict.fromkeys(["sm.RLM", "HuberRegressor"])
-    against("sm.OLS", others, 500, 5)
-    against("F", {"sm.OLS": None, **others}, 100_000, 20, CASES[::2], least=1)
+    against("sm.OLS", dict.fromkeys(["sm.RLM", "HuberRegressor"]), 500, 5)
+    # One after another, F first: SciPy's idle threads would slow a yardstick that took turns.
+    names, runs = ["F", "sm.OLS", "sm.RLM", "HuberRegressor"], []
+    for seed, case in enumerate(CASES[::2]):
+        time.sleep(1)
+        every = jobs(*simulate(100_000, 20, *case, seed))
+        runs.append({name: seconds({name: every[name]}, 0.5, least=2)[name] for name in names})
+    for name in names[1:]:
+        report(f"{name}, 100,000 x 20", [run[name] / run["F"] for run in runs], "F")
 
 
 def formula():
@@ -94,7 +101,9 @@ def bootstrap():
             def fit(*args, y=y, Z=Z, method=method):
                 return rr.AdaptiveHuberRLM(y, Z).fit(method, *args)
 
-            times = seconds({"fit": fit, "all": lambda: fit("bootstrap", {"n_boot": 200})}, least=3)
+            times = seconds(
+                {"fit": fit, "all": lambda: fit("bootstrap", {"n_boot": 200}).bse}, least=3
+            )
             ratios.append(times["all"] / 200 / times["fit"])
         report(f"one {method} replicate, 100,000 x 20", ratios, "a fresh fit", 1)
 

@@ -67,8 +67,9 @@ if __name__ == "__main__":
             peer = PEERS[job] if PEERS.get(job) in runs[0] else "sm.OLS"
             target = 0.5 if peer != "sm.OLS" and (job != "LAD" or n > 500) else None
             report(f"{job}, {n:,} x {d}", [run[job] / run[peer] for run in runs], peer, target)
-    small, large = (jobs(*contaminated(n, 20, "t2.5", 0.1)) for n in (100_000, 1_000_000))
+    # Both sizes are past the processor's cache, which would flatter the smaller.
+    small, large = (jobs(*contaminated(n, 20, "t2.5", 0.1)) for n in (250_000, 1_000_000))
     for job in small:
-        times = seconds({"small": small[job], "large": large[job]}, least=1)
+        times = seconds({"small": small[job], "large": large[job]}, least=2)
         growth = [times["large"] / times["small"], peak_bytes(large[job]) / peak_bytes(small[job])]
-        report(f"{job}, time and memory at 1,000,000 x 20", growth, "those at 100,000", 12)
+        report(f"{job}, time and memory at 1,000,000 x 20", growth, "those at 250,000", 4.8)
