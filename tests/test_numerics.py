@@ -213,6 +213,11 @@ def test_small_samples_end_well(method):
             raise AssertionError(f"seed {seed}") from error
 
 
+@pytest.mark.parametrize("seed", [5484, 11745])
+def test_tau_that_shrinks_far_or_first_grows_keeps_its_precision(seed):
+    check_outcome(*small_sample(seed), "one-step")
+
+
 @pytest.mark.parametrize("spare", [1, 2, 3])
 def test_n_just_above_p(method, spare):
     for seed in range(20):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from helpers import FORMULA, sample
+from helpers import FORMULA, RESULTS, sample
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from statsmodels.iolib.summary2 import summary_col
@@ -147,3 +147,10 @@ def test_statsmodels_plots_take_our_results(frame):
     assert_allclose(np.sort(fitted), np.sort(fit.fittedvalues))
     points = sm.graphics.influence_plot(fit).axes[0].collections[0].get_offsets()
     assert_allclose(points[:, 0], fit.get_influence().hat_matrix_diag)
+
+
+def test_the_readme_shows_the_examples_real_output(boston):
+    readme = (RESULTS.parents[1] / "README.md").read_text(encoding="utf-8")
+    shown = readme.partition("```text\n")[2].partition("```")[0]
+    printed = str(smf.adaptive_huber("crime ~ rooms + dist", boston).fit().summary())
+    assert shown.split() == printed.split()

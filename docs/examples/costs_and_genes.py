@@ -25,7 +25,7 @@ fit = smf.adaptive_huber("cost ~ age + chronic", patients).fit()
 print(fit.summary())
 
 # %%
-# Only a handful of rows are clipped. The rest count as they would in least squares.
+# Hardly any row is clipped. The rest count as they would in least squares.
 
 figure = rr.graphics.plot_diagnostics(fit)
 

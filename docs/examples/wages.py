@@ -2,7 +2,7 @@
 Wages: clustered errors and a table for a paper
 ===============================================
 
-A simulated panel follows 600 people for seven years. Wages are lognormal around a linear mean, so
+A simulated panel follows 2,000 people for seven years. Wages are lognormal around a linear mean, so
 their spread grows with that mean, and a year of schooling is worth exactly 60 a week.
 """
 
@@ -13,12 +13,12 @@ import robustreg as rr
 import robustreg.formula.api as smf
 
 rng = np.random.default_rng(1)
-person = np.arange(600).repeat(7)
-panel = pd.DataFrame({"person": person, "year": np.tile(np.arange(1976, 1983), 600)})
-panel["school"] = rng.integers(8, 19, 600)[person]
-panel["union"] = rng.choice(["no", "yes"], 600, p=[0.7, 0.3])[person]
+person = np.arange(2000).repeat(7)
+panel = pd.DataFrame({"person": person, "year": np.tile(np.arange(1976, 1983), 2000)})
+panel["school"] = rng.integers(8, 19, 2000)[person]
+panel["union"] = rng.choice(["no", "yes"], 2000, p=[0.7, 0.3])[person]
 mean = -100 + 60 * panel.school + 80 * (panel.union == "yes") + 25 * (panel.year - 1976)
-luck = rng.normal(0, 0.5, 600)[person] + rng.normal(0, 0.8, len(panel))
+luck = rng.normal(0, 0.5, 2000)[person] + rng.normal(0, 0.8, len(panel))
 panel["wage"] = mean * np.exp(luck - (0.5**2 + 0.8**2) / 2)
 
 # %%
@@ -44,7 +44,8 @@ table = rr.compare(
 print(table)
 
 # %%
-# The path shows why. The slope rises steadily from the median's to the mean's as τ grows.
+# The path shows why. Small values of τ give something near the median's slope, and only large
+# ones the mean's.
 
 figure = rr.graphics.plot_tau_path(fit, ["school", "union[T.yes]"])
 

@@ -17,8 +17,8 @@ from robustreg._typing import Batched
 MAX_STEPS = 20
 # A row on the threshold counts as clipped, so that a solution that is not unique shows as singular.
 EDGE = 1 - 1e-11
-# The running sums lose the square of the factor by which tau has shrunk since they were fresh.
-MAX_SHRINKAGE = 300.0
+# The running sums lose the square of the factor by which tau has shrunk from its largest.
+MAX_SHRINKAGE = 30.0
 # A batch stops, to be restarted smaller, once no more than this share is unsettled.
 STRAGGLERS = 0.25
 
@@ -39,7 +39,7 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
     single = resid.ndim == 1
     if tau is None:
         tau = equation.start(resid)
-    first_tau = tau
+    largest_tau = tau
 
     if single and rule.clips_many and 2 * np.count_nonzero(np.abs(resid) > tau) > len(resid):
         # The sums start with every row clipped, so that only the few inside have to move.
@@ -61,7 +61,7 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         rows = (moved if single else moved.any(axis=1)).nonzero()[0]
         if single:
             settled = steps and not len(rows) and equation.holds(tau, squares, clipped)
-            finished = settled or not tau * MAX_SHRINKAGE > first_tau
+            finished = settled or not tau * MAX_SHRINKAGE > largest_tau
         else:
             settled = ~moved.any(axis=0) & equation.holds(tau, squares, clipped) & (steps > 0)
             finished = settled.mean() >= 1 - STRAGGLERS
@@ -82,12 +82,13 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         step, slope = design.solve(hessian, score, pull)
         squares, bend = squares - design.dot(step, score), design.dot(slope, pull)
         tau = equation.advance(tau, squares, clipped + bend, step, slope)
+        largest_tau = max(largest_tau, tau) if single else np.maximum(largest_tau, tau)
         params = params + step + tau * slope
         score, squares = -tau * pull, squares + bend * tau * tau
         values = resid = design.residuals(y, params, out=resid)
         equation.observe(resid)
 
-    settled &= tau * MAX_SHRINKAGE > first_tau
+    settled &= tau * MAX_SHRINKAGE > largest_tau
     if not single or settled:
         settled &= design.is_regular(hessian)
     spread = ((squares + clipped * tau * tau) / design.total) ** 0.5

@@ -49,7 +49,7 @@ def plot_robust_distance(results: Any, n_labels: int = 15, ax: "Axes | None" = N
         ax.axhline(level, color=GUIDE, linestyle="--")
     ax.axvline(limit, color=GUIDE, linestyle="--")
     ax.set(xlabel="Robust distance of the covariates", ylabel="Residual, in scales")
-    ax.legend()
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure_of(ax)
 
 

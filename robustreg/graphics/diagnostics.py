@@ -85,6 +85,7 @@ def draw_rows(
     for row in furthest[:n_labels][reach[furthest[:n_labels]] > 1]:
         ax.annotate(str(row if labels is None else labels[row]), (x[row], y[row]), (4, 1), **style)
     ax.margins(0.08)
+    ax.locator_params(axis="x", nbins=5)
 
 
 def fit_with_rows(results: Any, kind: Any = RobustResults) -> Any:

@@ -48,7 +48,7 @@ def plot_regularization_path(
         for text in ax.legend(lines, names, fontsize="small").get_texts():
             text.set_parse_math(False)
     ax.set(xlabel="alpha", ylabel="Coefficient", title=f"The path at τ = {path.tau:.5g}")
-    ax.xaxis.set_inverted(True)
+    _falling_alphas(ax)
     return figure_of(ax)
 
 
@@ -79,6 +79,15 @@ def plot_cv_curve(results: RegularizedResults, ax: "Axes | None" = None) -> "Fig
         results.alpha, color=CLIPPED, linestyle="--", label=f"chosen alpha = {results.alpha:.4g}"
     )
     ax.set(xlabel="alpha", ylabel="Held-out Huber loss above its least", title="Cross-validation")
-    ax.xaxis.set_inverted(True)
+    _falling_alphas(ax)
     ax.legend()
     return figure_of(ax)
+
+
+def _falling_alphas(ax: "Axes") -> None:
+    from matplotlib import ticker
+
+    ax.xaxis.set_inverted(True)
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
