@@ -13,6 +13,7 @@ from scipy.optimize import brentq
 from robustreg._solvers.descent import EDGE, centre_of_minima, minimise, split_directions
 from robustreg._solvers.design import Columns
 from robustreg._solvers.rules import Fixed, Rule
+from robustreg._solvers.sums import whitening
 from robustreg._typing import Batched, Floats
 
 MAX_TRIALS = 250
@@ -72,7 +73,7 @@ class _Path:
         self, design: Columns, y: Floats, rule: Rule, params: Floats, rounding: Rounding
     ) -> None:
         self.design, self.y, self.rule, self.rounding = design, y, rule, rounding
-        self.whiten = np.linalg.inv(np.linalg.cholesky(design.gram)).T
+        self.whiten = whitening(design.gram)
         self.matrix = design.matrix @ self.whiten
         self.weights = np.ones(len(y)) if design.weights is None else design.weights
         self.params = params

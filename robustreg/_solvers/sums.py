@@ -50,6 +50,11 @@ def gram(matrix: Floats, weights: Batched | None = None) -> Floats:
     return (sign or 1) * total
 
 
+def whitening(products: Floats) -> Floats:
+    """The basis in which columns with these cross-products are orthonormal."""
+    return np.linalg.inv(np.linalg.cholesky(products)).T
+
+
 def quadratic_form(matrix: Floats, products: Floats) -> Batched:
     """``z' inv(products) z`` for each row z. A batch of `products` gives a column for each."""
     if products.ndim == 3:
@@ -57,7 +62,7 @@ def quadratic_form(matrix: Floats, products: Floats) -> Batched:
         later, earlier = np.tril_indices(matrix.shape[1])
         entries = inverse[:, later, earlier] * np.where(later == earlier, 1, 2)
         return np.hstack([entries @ pairs for _, pairs in _pair_products(matrix)]).T
-    whiten = np.linalg.inv(np.linalg.cholesky(products))
+    whiten = whitening(products).T
     values = np.empty(len(matrix))
     for rows in blocks(*matrix.shape):
         whitened = whiten @ matrix[rows].T

@@ -10,6 +10,7 @@ from robustreg._arguments import listed
 from robustreg.filtering import filter_coordinates
 from robustreg.graphics._canvas import GUIDE, axes, figure_of
 from robustreg.graphics.diagnostics import draw_rows, fit_with_rows
+from robustreg.regression.results import FLAG_IN_SCALES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,8 +45,9 @@ def plot_robust_distance(results: Any, n_labels: int = 15, ax: "Axes | None" = N
     distance, resid = np.linalg.norm(points, axis=1), fit.resid / fit.scale
     limit = np.sqrt(special.chdtri(points.shape[1], 0.025))
     ax = axes(ax)
-    draw_rows(ax, fit, distance, resid, np.maximum(distance / limit, np.abs(resid) / 2.5), n_labels)
-    for level in (-2.5, 2.5):
+    reach = np.maximum(distance / limit, np.abs(resid) / FLAG_IN_SCALES)
+    draw_rows(ax, fit, distance, resid, reach, n_labels)
+    for level in (-FLAG_IN_SCALES, FLAG_IN_SCALES):
         ax.axhline(level, color=GUIDE, linestyle="--")
     ax.axvline(limit, color=GUIDE, linestyle="--")
     ax.set(xlabel="Robust distance of the covariates", ylabel="Residual, in scales")

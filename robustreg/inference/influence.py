@@ -7,7 +7,7 @@ import numpy as np
 
 from robustreg._solvers.descent import EDGE
 from robustreg._solvers.design import Columns
-from robustreg._solvers.sums import gram, quadratic_form, weigh
+from robustreg._solvers.sums import gram, quadratic_form, weigh, whitening
 from robustreg._typing import Batched, Bools, Floats
 
 LONE_LEVERAGE = 1 - 1e-9
@@ -155,7 +155,7 @@ def mend_thin_levels(
     unclipped = weigh(quadratic_form(design.matrix, design.gram), sampling)
     inside = inside * ~((leverage > THIN_LEVERAGE) & (1 - unclipped > 4 * (1 - leverage) + 1e-8))
     others = gram(design.matrix, weigh(inside, design.weights)) + floor
-    whitened = design.matrix @ np.linalg.inv(np.linalg.cholesky(others)).T
+    whitened = design.matrix @ whitening(others)
     reach = np.vecdot(whitened, whitened)
     thin = np.flatnonzero(weigh(reach, sampling) > (least_reach or 9))
     # Rows of one level point the same way, so squared cosines gather each row's fellows.

@@ -10,7 +10,7 @@ from robustreg._data.limits import check_expansion
 from robustreg._solvers.descent import rows_along
 from robustreg._solvers.order import mad
 from robustreg._solvers.resistant.filter import filter_count
-from robustreg._solvers.sums import gram, weigh
+from robustreg._solvers.sums import gram, weigh, whitening
 from robustreg._typing import Floats
 from robustreg.filtering import FilterPlan
 from robustreg.inference.intervals import Interval
@@ -20,11 +20,10 @@ from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
 from robustreg.regression.filtered_results import FilteredResults, Filtering
 from robustreg.regression.model import NormModel, RobustModel
 from robustreg.regression.resistant import LAD, LTS
-from robustreg.regression.results import RobustResultsWrapper
+from robustreg.regression.results import FLAG_IN_SCALES, RobustResultsWrapper
 
 Estimator = Literal["huber", "lts", "lad"]
 
-READMISSION_IN_SCALES = 2.5
 POSTPROCESSING_SHARE = 0.02
 WILD_IN_SCALES = 5.0
 
@@ -117,7 +116,7 @@ class FilteredRLM(NormModel):
         if n_remove is None and n_filtered:
             resid = np.abs(self.endog - self.exog @ inner.params)
             scale = mad(inner.resid, inner.model._design.weights)
-            readmitted = np.where(resid <= READMISSION_IN_SCALES * scale, whole, counts)
+            readmitted = np.where(resid <= FLAG_IN_SCALES * scale, whole, counts)
             if not np.array_equal(readmitted, counts):
                 counts, inner = readmitted, fit_on(readmitted)
         params = inner.params + _postprocessing_step(inner) if postprocess else inner.params
@@ -146,7 +145,7 @@ def _copies(model: RobustModel) -> Any:
 def _postprocessing_step(inner: Any) -> Floats:
     """The filtered mean of the rows' least-squares scores, in coordinates that whiten the design."""
     design, copies = inner.model._design, _copies(inner.model)
-    whiten = np.linalg.inv(np.linalg.cholesky(design.gram / design.total)).T
+    whiten = whitening(design.gram / design.total)
     scores = (design.matrix @ whiten * weigh(inner.resid, inner.model.weights)[:, None])[copies]
     # A fixed share would leave wrong responses in, and one of those spoils a mean.
     wild = int(np.sum(np.abs(inner.resid[copies]) > WILD_IN_SCALES * inner.scale))

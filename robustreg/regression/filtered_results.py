@@ -115,7 +115,7 @@ class FilteredResults(RobustResults):
     def _row_view(self) -> RowView:
         weights = np.zeros(len(self.resid))
         weights[self.kept] = self._inner.weights
-        return RowView(self.resid, 2.5 * self.scale, "2.5 scales", self.flagged, "dropped", weights)
+        return RowView.in_scales(self.resid, self.scale, self.flagged, "dropped", weights)
 
     def _forget_rows(self) -> None:
         super()._forget_rows()

@@ -96,8 +96,8 @@ class RegularizedResults(LinearResults):
     def debias(self, terms: Sequence[Any] | None = None) -> "DebiasedResults":
         """Approximate intervals for some coefficients, freed of the penalty's shrinkage.
 
-        They assume a sparse truth. Each is for
-        a coefficient named in advance: those of the selected terms overstate the evidence.
+        They assume a sparse truth. Each is for a coefficient named in advance: those of the
+        selected terms overstate the evidence.
 
         Parameters
         ----------

@@ -19,7 +19,7 @@ from robustreg.inference.intervals import Interval, Uncertainty
 from robustreg.inference.request import Answer, CovType, Request, read_request
 from robustreg.inference.resistant import lad_influence, mm_influence, trimmed_influence
 from robustreg.regression.model import RobustModel
-from robustreg.regression.results import RobustResults, RowView
+from robustreg.regression.results import FLAG_IN_SCALES, RobustResults, RowView
 from robustreg.regression.summary import TIED_NOTE, Description, Entries, number
 
 NOT_SETTLED = "The search ran out of steps before it settled, so do not rely on these estimates."
@@ -91,7 +91,7 @@ class ResistantResults(RobustResults):
 
     @cached_property
     def flagged(self) -> Bools:
-        return np.abs(self.resid) > 2.5 * self.scale
+        return np.abs(self.resid) > FLAG_IN_SCALES * self.scale
 
     @cached_property
     def n_flagged(self) -> int:
@@ -102,9 +102,7 @@ class ResistantResults(RobustResults):
         return 1.0 * ~self.flagged
 
     def _row_view(self) -> RowView:
-        return RowView(
-            self.resid, 2.5 * self.scale, "2.5 scales", self.flagged, "flagged", self.weights
-        )
+        return RowView.in_scales(self.resid, self.scale, self.flagged, "flagged", self.weights)
 
     def _refit(self, batch: Columns) -> tuple[Floats, Bools]:
         fits = []

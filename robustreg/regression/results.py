@@ -23,6 +23,9 @@ from robustreg.regression.prediction import PredictionResults, ResidualQuantiles
 from robustreg.regression.summary import Description, summarise, summarise2
 from robustreg.regression.tables import Summary, Summary2
 
+# A row further than this from a resistant fit is flagged.
+FLAG_IN_SCALES = 2.5
+
 
 class RowView(NamedTuple):
     """The rows as a diagnostic plot shows them."""
@@ -33,6 +36,13 @@ class RowView(NamedTuple):
     marked: Bools
     marked_name: str
     weights: Floats
+
+    @classmethod
+    def in_scales(
+        cls, resid: Floats, scale: float, marked: Bools, marked_name: str, weights: Floats
+    ) -> "RowView":
+        name = f"{FLAG_IN_SCALES} scales"
+        return cls(resid, FLAG_IN_SCALES * scale, name, marked, marked_name, weights)
 
 
 class RobustResults(LinearResults, LikelihoodModelResults):

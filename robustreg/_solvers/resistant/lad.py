@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 from robustreg._solvers.design import Columns
 from robustreg._solvers.rules import Fixed, Mad
 from robustreg._solvers.solve import solve
-from robustreg._solvers.sums import weigh
+from robustreg._solvers.sums import weigh, whitening
 from robustreg._typing import Floats
 
 ROWS_PER_COEFFICIENT = 15
@@ -35,7 +35,7 @@ def least_absolute(
         return params, resid, bool(fit.converged)
 
     weights = np.ones(len(y)) if design.weights is None else design.weights
-    whiten = np.linalg.inv(np.linalg.cholesky(design.gram / design.total)).T
+    whiten = whitening(design.gram / design.total)
     signs = np.sign(resid)
     # Huber's psi satisfies the constraint, so the program is feasible while it has the rows inside.
     doubtful = np.abs(resid) <= 1.25 * tau
