@@ -54,6 +54,17 @@ def seconds_in_r(y, design):
     return dict(zip(PEERS.values(), map(float, output.split()), strict=True))
 
 
+def report_growth():
+    sizes = {n: jobs(*contaminated(n, 20, "t2.5", 0.1)) for n in (100_000, 250_000, 1_000_000)}
+    for job in sizes[1_000_000]:
+        times = seconds({n: each[job] for n, each in sizes.items()}, least=2)
+        memory = {n: peak_bytes(each[job]) for n, each in sizes.items()}
+        for base in (100_000, 250_000):
+            growth = [cost[1_000_000] / cost[base] for cost in (times, memory)]
+            work = f"{job}, time and memory at 1,000,000 x 20"
+            report(work, growth, f"those at {base:,}", 1_200_000 / base)
+
+
 if __name__ == "__main__":
     header()
     for n, d in [(500, 5), (100_000, 20)]:
@@ -67,9 +78,4 @@ if __name__ == "__main__":
             peer = PEERS[job] if PEERS.get(job) in runs[0] else "sm.OLS"
             target = 0.5 if peer != "sm.OLS" and (job != "LAD" or n > 500) else None
             report(f"{job}, {n:,} x {d}", [run[job] / run[peer] for run in runs], peer, target)
-    # Both sizes are past the processor's cache, which would flatter the smaller.
-    small, large = (jobs(*contaminated(n, 20, "t2.5", 0.1)) for n in (250_000, 1_000_000))
-    for job in small:
-        times = seconds({"small": small[job], "large": large[job]}, least=2)
-        growth = [times["large"] / times["small"], peak_bytes(large[job]) / peak_bytes(small[job])]
-        report(f"{job}, time and memory at 1,000,000 x 20", growth, "those at 250,000", 4.8)
+    report_growth()
