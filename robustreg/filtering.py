@@ -20,6 +20,7 @@ from robustreg._data.arrays import as_floats, require_finite
 from robustreg._data.observations import column_names
 from robustreg._solvers.order import mad
 from robustreg._solvers.resistant import filter as solver
+from robustreg._solvers.resistant.sample import LARGEST
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError, FilterWarning
 
@@ -92,7 +93,7 @@ def filter_coordinates(matrix: Floats, dummies: Bools, continuous: Bools, whiten
     if whiten:
         points = solver.continuous_part(matrix, dummies, continuous)
     else:
-        points = matrix[:, continuous].clip(-solver.LARGEST, solver.LARGEST)
+        points = matrix[:, continuous].clip(-LARGEST, LARGEST)
     if not points.shape[1]:
         raise DataError(
             "The filter has no continuous column to work on: each is constant, a dummy, or tied in "

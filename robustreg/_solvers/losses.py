@@ -10,6 +10,13 @@ from robustreg._typing import Batched
 HUBER_95, TUKEY_95, CAUCHY_95 = 1.345, 4.685061, 2.3849
 
 
+def scaled_huber_loss(resid: Batched, tau: float, unit: float) -> Batched:
+    """Huber's loss over `unit`. Where both are 0, as in an exact fit, its limit: the absolute loss."""
+    sizes = np.abs(resid)
+    psi = sizes.clip(max=tau)
+    return (sizes - psi / 2) * (psi / unit if unit else 1)
+
+
 @dataclass(frozen=True)
 class Huber:
     c: float

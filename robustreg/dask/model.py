@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from robustreg._arguments import check_choice, check_flag, check_keywords, listed, warn
+from robustreg._arguments import check_choice, check_flag, listed, warn
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows, suggest_column
 from robustreg._data.weights import Weights
 from robustreg._solvers.design import Constant
 from robustreg._solvers.huber import HuberFit, fit_huber
+from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.reduction import Reduction
 from robustreg._solvers.rules import Censored, Fixed
@@ -26,7 +27,13 @@ from robustreg.dask.totals import Totals
 from robustreg.exceptions import ConvergenceWarning, DataError, DegenerateFitWarning
 from robustreg.inference.covariance import from_cluster_sums
 from robustreg.inference.intervals import Uncertainty
-from robustreg.inference.request import Answer, Request, checked_answer, cluster_request
+from robustreg.inference.request import (
+    Answer,
+    Request,
+    check_cov_keywords,
+    checked_answer,
+    cluster_request,
+)
 from robustreg.location import MeanInterval
 from robustreg.norms import AdaptiveHuber
 from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
@@ -105,9 +112,8 @@ class DaskAdaptiveHuber:
         ]:
             check_choice(name, value, choices)
         options, use_t = dict(cov_kwds or {}), check_flag("use_t", use_t)
-        accepted = ("groups", "use_correction", "df_correction") if cov_type == "cluster" else ()
-        check_keywords(f"cov_kwds for cov_type={cov_type!r}", options, accepted)
-        groups = self._read_groups(options.pop("groups", None)) if accepted else []
+        check_cov_keywords(cov_type, options)
+        groups = self._read_groups(options.pop("groups", None)) if cov_type == "cluster" else []
         coding = self._coding
         frame = self._frame[list(dict.fromkeys([*coding.columns, *groups]))]
 
@@ -204,18 +210,14 @@ def _inference(
 def _set_statistics(results: AdaptiveHuberResults, reduced: Reduced, null_sums: Floats) -> None:
     """Those that need more than the moments which the stand-in rows share with the real ones."""
     fit: HuberFit = results._fit
-    counts, sizes = results.model.freq_weights, np.abs(fit.resid)
-    loss = counts @ (
-        sizes
-        if not fit.tau
-        else sizes.clip(max=fit.tau) / fit.tau * (sizes - sizes.clip(max=fit.tau) / 2)
-    )
+    counts = results.model.freq_weights
+    loss = counts @ scaled_huber_loss(fit.resid, fit.tau, fit.tau)
     newton_gain = fit.tau * null_sums[1] ** 2 / (2 * null_sums[2]) if results.k_constant else 0.0
     results.rsquared = float(1 - loss / (null_sums[0] - newton_gain))
     resid = reduced.sample[:, 1] if reduced.reduction.n_bulk else results.resid
     quantiles = ResidualQuantiles(resid * np.sqrt(results.nobs / results.df_resid), None)
     results._notable_quantiles, results._spread_test = quantiles.notable(), (np.nan, np.nan)
-    is_real = np.arange(len(sizes)) < len(reduced.reduction.rows)
+    is_real = np.arange(len(fit.resid)) < len(reduced.reduction.rows)
     spread = np.where(is_real, mad(resid), np.inf)
     results._wild_rows = count_wild_rows(
         np.abs(results.resid - median(resid)), spread, counts, counts

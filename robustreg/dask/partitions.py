@@ -1,7 +1,7 @@
 """Passes over the partitions of a Dask DataFrame, and a formula learnt across them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -119,7 +119,7 @@ def learn_formula(formula: str, frame: Any, namespace: Mapping[str, Any]) -> Cod
     coding = Coding(
         response, terms_state(plan), names, columns, survey.n_rows, survey.n_missing, np.zeros(0)
     )
-    return Coding(**{**vars(coding), "centre": np.median(coding.rows(survey.example)[0], axis=0)})
+    return replace(coding, centre=np.median(coding.rows(survey.example)[0], axis=0))
 
 
 def _evaluate(

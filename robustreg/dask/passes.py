@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from robustreg._solvers.censored import censored_level
+from robustreg._solvers.losses import Huber, scaled_huber_loss
 from robustreg._solvers.reduction import Reduction
 from robustreg._solvers.sums import quadratic_form
 from robustreg._typing import Floats
 from robustreg.dask.partitions import Coding, run_pass
 from robustreg.dask.totals import Totals, bulk_influence, on_rows, totals_of
-from robustreg.norms import FixedHuber
 from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 
 # Rows kept for each that may be clipped. The rest are then within a fifth of tau or so.
@@ -85,11 +85,11 @@ def sum_and_verify(
     fit, whole, kept = results._fit, results._influence, reduced.reduction
 
     def null_sums(y: Floats) -> Floats:
+        resid, huber = y - null_centre, Huber(fit.tau)
+        loss = scaled_huber_loss(resid, fit.tau, fit.tau).sum()
         if not fit.tau:
-            return np.array([np.abs(y - null_centre).sum(), 0.0, 1.0])
-        norm, resid = FixedHuber(fit.tau), y - null_centre
-        psi = norm.psi(resid) / fit.tau
-        return np.array([psi @ (resid - fit.tau * psi / 2), psi.sum(), norm.psi_deriv(resid).sum()])
+            return np.array([loss, 0.0, 1.0])
+        return np.array([loss, (huber.psi(resid) / fit.tau).sum(), huber.psi_deriv(resid).sum()])
 
     def step(part: pd.DataFrame, number: int) -> Any:
         rows, keep = coding.rows(part)

@@ -60,6 +60,10 @@ class Answer:
     remarks: dict[str, int] = field(default_factory=dict)
 
 
+def check_cov_keywords(cov_type: str, options: Mapping[str, Any]) -> None:
+    check_keywords(f"cov_kwds for cov_type={cov_type!r}", options, _KEYWORDS.get(cov_type, ()))
+
+
 def read_request(
     cov_type: CovType, cov_kwds: Mapping[str, Any] | None, interval: Interval, data: Observations
 ) -> Request:
@@ -71,7 +75,7 @@ def read_request(
         return Request(cov_type)
     if not isinstance(options := {} if cov_kwds is None else cov_kwds, Mapping):
         raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}")
-    check_keywords(f"cov_kwds for cov_type={cov_type!r}", options, _KEYWORDS.get(cov_type, ()))
+    check_cov_keywords(cov_type, options)
     readers: dict[str, Any] = {"cluster": _cluster, "HAC": _hac, "bootstrap": _bootstrap}
     return readers[cov_type](data, **options) if cov_type in readers else Request(cov_type)
 

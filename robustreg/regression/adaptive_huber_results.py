@@ -8,6 +8,7 @@ from scipy import special
 
 from robustreg._solvers.design import Columns, Constant
 from robustreg._solvers.huber import HuberFit, refit_huber
+from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.rules import Fixed, Refitting, Rule
 from robustreg._solvers.solve import solve
@@ -159,10 +160,7 @@ class AdaptiveHuberResults(RobustResults):
         unit = min(self.tau, np.abs(null).max())
 
         def loss(resid: Floats) -> float:
-            # Divided by `unit`, which leaves the absolute loss in the limit of an exact fit.
-            psi = np.abs(resid).clip(max=self.tau)
-            each = (np.abs(resid) - psi / 2) * (psi / unit if unit else 1)
-            return weigh(each, design.weights).sum()
+            return weigh(scaled_huber_loss(resid, self.tau, unit), design.weights).sum()
 
         return float(1 - loss(self._fit.resid) / loss(null))
 

@@ -8,11 +8,11 @@ from scipy import linalg, special
 from robustreg._solvers.conditioning import working_design
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.resistant.lad import least_absolute
+from robustreg._solvers.resistant.sample import LARGEST
 from robustreg._solvers.sums import blocks, gram
 from robustreg._typing import Bools, Floats, Ints
 
 MOST_ROUNDS = 200
-LARGEST = 1e50
 
 
 class Filtered(NamedTuple):
