@@ -1,20 +1,22 @@
 """Regression for heavy-tailed, skewed and contaminated data, in the style of statsmodels."""
 
-from robustreg import datasets, exceptions, graphics, norms
-from robustreg.covariance import adaptive_cov
-from robustreg.filtering import filter_covariates, filtered_mean
+from robustreg import _published, datasets, exceptions, graphics, norms
+from robustreg.comparison import compare
 from robustreg.formula import api as _api  # noqa: F401  (registers the formula functions)
-from robustreg.location import AdaptiveMeanResult, adaptive_mean
-from robustreg.multitest import mean_test
-from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
-from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
-from robustreg.regression.comparison import compare
-from robustreg.regression.filtered import FilteredRLM
-from robustreg.regression.many import adaptive_huber_many
-from robustreg.regression.resistant import LAD, LTS, MM
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
+from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.many import adaptive_huber_many
+from robustreg.models.resistant.model import LAD, LTS, MM
+from robustreg.multivariate.covariance import adaptive_cov
+from robustreg.multivariate.filtering import filter_covariates, filtered_mean
+from robustreg.multivariate.location import AdaptiveMeanResult, adaptive_mean
+from robustreg.multivariate.multitest import mean_test
 from robustreg.sensitivity import breakdown_curve, empirical_influence
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+_published.register()
 
 __all__ = [
     "LAD",

@@ -11,26 +11,26 @@ from typing import Any
 
 from robustreg._data.observations import Observations
 from robustreg._data.saving import State, observations_from_state, observations_state
-from robustreg._solvers.huber import HuberFit
+from robustreg._solvers.huber.fit import HuberFit
 from robustreg._solvers.resistant.fit import Lad, Lts, Mm, ResistantFit
 from robustreg._solvers.sparse.fit import SparseFit
+from robustreg.base.linear_results import LinearResults, LinearResultsWrapper
+from robustreg.base.results import RobustResults, RobustResultsWrapper
 from robustreg.inference.intervals import Uncertainty
 from robustreg.inference.request import Answer, Request
-from robustreg.norms import NORMS, HuberNorm
-from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
-from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
-from robustreg.regression.filtered import FilteredRLM
-from robustreg.regression.filtered_results import FilteredResults, Filtering
-from robustreg.regression.linear_results import LinearResults, LinearResultsWrapper
-from robustreg.regression.regularized_results import Choices, RegularizedResults
-from robustreg.regression.resistant import LAD, LTS, MM
-from robustreg.regression.resistant_results import (
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
+from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.filtered.results import FilteredResults, Filtering
+from robustreg.models.regularized.results import Choices, RegularizedResults
+from robustreg.models.resistant.model import LAD, LTS, MM
+from robustreg.models.resistant.results import (
     LADResults,
     LTSResults,
     MMResults,
     ResistantResults,
 )
-from robustreg.regression.results import RobustResults, RobustResultsWrapper
+from robustreg.norms import NORMS, HuberNorm
 
 FORMAT = 1
 

@@ -13,11 +13,11 @@ from statsmodels.robust.norms import RobustNorm
 from robustreg._arguments import Seed, check_count, check_positive, generator
 from robustreg._data.arrays import as_sample
 from robustreg._data.limits import check_expansion
-from robustreg._solvers import rules
-from robustreg._solvers.censored import censored_level, censored_root
-from robustreg._solvers.crossval import CrossValidated, assign_folds
-from robustreg._solvers.design import Columns
-from robustreg._solvers.lepski import Lepski
+from robustreg._solvers.huber import rules
+from robustreg._solvers.huber.censored import censored_level, censored_root
+from robustreg._solvers.huber.crossval import CrossValidated, assign_folds
+from robustreg._solvers.huber.lepski import Lepski
+from robustreg._solvers.linalg.design import Columns
 from robustreg._typing import Floats
 
 __all__ = [

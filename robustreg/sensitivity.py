@@ -16,7 +16,7 @@ from robustreg._progress import progress
 from robustreg._solvers.order import mad
 from robustreg._typing import Floats
 from robustreg.exceptions import DataError, FilterWarning
-from robustreg.regression.estimators import Estimator, fit_named, observe, read_methods
+from robustreg.models.named import Estimator, fit_named, observe, read_methods
 
 Contamination = Literal["leverage", "response"]
 

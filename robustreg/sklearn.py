@@ -14,9 +14,9 @@ import pandas as pd
 from robustreg._arguments import check_flag
 from robustreg._data.arrays import as_sample
 from robustreg.exceptions import CollinearityError, DataError
-from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
-from robustreg.regression.filtered import FilteredRLM
-from robustreg.regression.resistant import LAD, LTS, MM
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.resistant.model import LAD, LTS, MM
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin

@@ -13,7 +13,7 @@ from statsmodels.base.model import LikelihoodModel, LikelihoodModelResults
 
 import robustreg as rr
 import robustreg.formula.api as smf
-from robustreg._solvers import descent, newton, solve
+from robustreg._solvers.huber import descent, newton, solve
 from robustreg.exceptions import ConvergenceWarning
 from robustreg.norms import FixedHuber
 

@@ -11,15 +11,15 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import robustreg as rr
-from robustreg import covariance
 from robustreg.exceptions import DegenerateFitWarning
 from robustreg.inference.intervals import TailIntervals
+from robustreg.multivariate import covariance
 
 
 @pytest.fixture
 def awkward(monkeypatch):
     """Skewed columns in several blocks, among them every kind that needs care."""
-    monkeypatch.setattr("robustreg._solvers.sums.BLOCK_CELLS", 1500)
+    monkeypatch.setattr("robustreg._solvers.linalg.sums.BLOCK_CELLS", 1500)
     X = np.random.default_rng(0).lognormal(0, 1.5, (60, 70))
     X[:, 1], X[3, 2], X[:5, 3], X[1:, 4] = 7, 1e300, np.nan, np.nan
     X[:, 5] += 1e10

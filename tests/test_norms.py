@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import robustreg as rr
-from robustreg._solvers.crossval import GRID_SIZE
+from robustreg._solvers.huber.crossval import GRID_SIZE
 from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, FixedHuber, MADHuber
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from robustreg._arguments import check_choice, check_count, listed, warn
 from robustreg._data.arrays import as_floats, require_finite, surely_finite, to_pandas
-from robustreg._solvers.sums import blocks, keep_temporaries
+from robustreg._solvers.linalg.sums import blocks, keep_temporaries
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError, DegenerateFitWarning
 

@@ -15,7 +15,7 @@ from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError
 
 if TYPE_CHECKING:
-    from robustreg._data.terms import Terms
+    from robustreg._data.formula.terms import Terms
 
 Missing = Literal["none", "drop", "raise"]
 NO_WEIGHTS = Weights()

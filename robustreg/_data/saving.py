@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from robustreg._data.expression import Expression
-from robustreg._data.factors import Factor
+from robustreg._data.formula.expression import Expression
+from robustreg._data.formula.factors import Factor
+from robustreg._data.formula.terms import Terms
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows
-from robustreg._data.terms import Terms
 from robustreg._data.weights import Weights
 from robustreg.exceptions import FormulaError
 

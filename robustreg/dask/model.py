@@ -13,14 +13,15 @@ from robustreg._arguments import check_choice, check_flag, listed, warn
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows, suggest_column
 from robustreg._data.weights import Weights
-from robustreg._solvers.design import Constant
-from robustreg._solvers.huber import HuberFit, fit_huber
+from robustreg._solvers.huber.fit import HuberFit, fit_huber
+from robustreg._solvers.huber.rules import Censored, Fixed
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.design import Constant
+from robustreg._solvers.linalg.reduction import Reduction
 from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
-from robustreg._solvers.reduction import Reduction
-from robustreg._solvers.rules import Censored, Fixed
-from robustreg._solvers.solve import solve
 from robustreg._typing import Floats
+from robustreg.base.results import RobustResultsWrapper
 from robustreg.dask.partitions import Coding, learn_formula
 from robustreg.dask.passes import Reduced, reduce_rows, sum_and_verify
 from robustreg.dask.totals import Totals
@@ -34,17 +35,16 @@ from robustreg.inference.request import (
     checked_answer,
     cluster_request,
 )
-from robustreg.location import MeanInterval
-from robustreg.norms import AdaptiveHuber
-from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
-from robustreg.regression.adaptive_huber_results import (
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.adaptive_huber.results import (
     EXACT_FIT,
     NOT_CONVERGED,
     AdaptiveHuberResults,
     count_wild_rows,
 )
-from robustreg.regression.prediction import ResidualQuantiles
-from robustreg.regression.results import RobustResultsWrapper
+from robustreg.multivariate.location import MeanInterval
+from robustreg.norms import AdaptiveHuber
+from robustreg.postestimation.prediction import ResidualQuantiles
 
 DaskMethod = Literal["adaptive", "one-step"]
 DaskCovType = Literal["HC0", "HC1", "HC2", "HC3", "cluster"]

@@ -11,12 +11,12 @@ import pandas as pd
 
 from robustreg._arguments import warn
 from robustreg._data.arrays import require_finite
-from robustreg._data.factors import Coded, Factor, Values, is_missing
+from robustreg._data.formula.factors import Coded, Factor, Values, is_missing
+from robustreg._data.formula.parsing import parse
+from robustreg._data.formula.terms import Terms, plan_terms
 from robustreg._data.frames import Table
 from robustreg._data.limits import MAX_TERM_COLUMNS
-from robustreg._data.parsing import parse
 from robustreg._data.saving import terms_from_state, terms_state
-from robustreg._data.terms import Terms, plan_terms
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError, FormulaError, MissingValueWarning
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustreg._solvers.censored import censored_level
+from robustreg._solvers.huber.censored import censored_level
+from robustreg._solvers.linalg.reduction import Reduction
+from robustreg._solvers.linalg.sums import quadratic_form
 from robustreg._solvers.losses import Huber, scaled_huber_loss
-from robustreg._solvers.reduction import Reduction
-from robustreg._solvers.sums import quadratic_form
 from robustreg._typing import Floats
 from robustreg.dask.partitions import Coding, run_pass
 from robustreg.dask.totals import Totals, bulk_influence, on_rows, totals_of
-from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 
 # Rows kept for each that may be clipped. The rest are then within a fifth of tau or so.
 KEPT_PER_CLIPPED = 25

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustreg._solvers.huber import HuberFit
+from robustreg._solvers.huber.fit import HuberFit
 from robustreg._typing import Floats
 from robustreg.exceptions import DataError
 from robustreg.inference import covariance

@@ -6,9 +6,9 @@ Importing robustreg also adds them to statsmodels' module, so either can serve a
 import statsmodels.formula.api as _statsmodels
 from statsmodels.formula.api import *  # noqa: F403
 
-from robustreg.regression.adaptive_huber import AdaptiveHuberRLM
-from robustreg.regression.filtered import FilteredRLM
-from robustreg.regression.resistant import LAD, LTS, MM
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.resistant.model import LAD, LTS, MM
 
 adaptive_huber = AdaptiveHuberRLM.from_formula
 filtered_rlm = FilteredRLM.from_formula

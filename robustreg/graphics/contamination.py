@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import special
 
 from robustreg._arguments import listed
-from robustreg.filtering import filter_coordinates
+from robustreg.base.results import FLAG_IN_SCALES
 from robustreg.graphics._canvas import GUIDE, axes, figure_of
 from robustreg.graphics.diagnostics import draw_rows, fit_with_rows
-from robustreg.regression.results import FLAG_IN_SCALES
+from robustreg.multivariate.filtering import filter_coordinates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from robustreg._arguments import check_count
-from robustreg._solvers.sums import quadratic_form, weigh
+from robustreg._solvers.linalg.sums import quadratic_form, weigh
 from robustreg._typing import Floats
+from robustreg.base.results import RobustResults
 from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, figure
-from robustreg.regression.results import RobustResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,16 +9,16 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from robustreg._arguments import check_count, check_positive, listed
 from robustreg._data.arrays import as_sample
-from robustreg._solvers.censored import censored_level, censored_root
-from robustreg._solvers.huber import fit_huber
+from robustreg._solvers.huber.censored import censored_level, censored_root
+from robustreg._solvers.huber.fit import fit_huber
+from robustreg._solvers.huber.rules import Fixed
+from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.order import mad
-from robustreg._solvers.rules import Fixed
-from robustreg._solvers.sums import weigh
 from robustreg._typing import Floats
 from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, axes, figure, figure_of
 from robustreg.graphics.diagnostics import fit_with_rows
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.norms import AdaptiveHuber, HuberNorm
-from robustreg.regression.adaptive_huber_results import AdaptiveHuberResults
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,8 @@ import numpy as np
 
 from robustreg._data.weights import combine
 from robustreg._progress import progress
-from robustreg._solvers.design import Columns
-from robustreg._solvers.sums import keep_temporaries, weigh
+from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.sums import keep_temporaries, weigh
 from robustreg._typing import Bools, Floats, Ints
 from robustreg.inference.influence import Influence
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-from robustreg._solvers.sums import gram, inner, weigh
+from robustreg._solvers.linalg.sums import gram, inner, weigh
 from robustreg._typing import Batched, Floats, Ints
 from robustreg.inference.influence import Influence
 

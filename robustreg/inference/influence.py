@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._solvers.descent import EDGE
-from robustreg._solvers.design import Columns
-from robustreg._solvers.sums import gram, quadratic_form, weigh, whitening
+from robustreg._solvers.huber.descent import EDGE
+from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh, whitening
 from robustreg._typing import Batched, Bools, Floats
 
 LONE_LEVERAGE = 1 - 1e-9

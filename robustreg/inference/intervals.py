@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from robustreg._arguments import check_positive
-from robustreg._solvers.sums import blocks
+from robustreg._solvers.linalg.sums import blocks
 from robustreg._typing import Batched, Floats
 
 Interval = Literal["skew", "wald", "percentile"]

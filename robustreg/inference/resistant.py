@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import special
 
-from robustreg._solvers.design import Columns
+from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.resistant.criteria import TUKEY_50
-from robustreg._solvers.sums import gram, quadratic_form, weigh
 from robustreg._typing import Bools, Floats
 from robustreg.inference.influence import Influence, mend_thin_levels
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robustreg._solvers.linalg.sums import inner, weigh
 from robustreg._solvers.losses import Tukey
-from robustreg._solvers.sums import inner, weigh
 from robustreg._typing import Batched, Floats
 
 # The biweight's threshold at which an M-scale with 50% breakdown estimates a normal sigma.

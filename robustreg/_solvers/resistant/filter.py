@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from robustreg._solvers.conditioning import working_design
+from robustreg._solvers.linalg.conditioning import working_design
+from robustreg._solvers.linalg.sums import blocks, gram
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.resistant.lad import least_absolute
 from robustreg._solvers.resistant.sample import LARGEST
-from robustreg._solvers.sums import blocks, gram
 from robustreg._typing import Bools, Floats, Ints
 
 MOST_ROUNDS = 200

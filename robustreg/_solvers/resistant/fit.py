@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-from robustreg._solvers.design import Columns
+from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95
 from robustreg._solvers.order import NORMAL_QUARTILE, median
 from robustreg._solvers.resistant.criteria import Biweight, BiweightScale, Trimmed, order_statistic
 from robustreg._solvers.resistant.lad import least_absolute
 from robustreg._solvers.resistant.multistart import candidates, minimise, refine
 from robustreg._solvers.resistant.sample import Sample, Units, resistant_sample
-from robustreg._solvers.sums import weigh
 from robustreg._typing import Floats
 
 Start = Literal["s", "lts", "lms"]

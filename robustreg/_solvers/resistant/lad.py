@@ -7,10 +7,10 @@ rows still in doubt, with the others' signs as a constraint, then finds the exac
 import numpy as np
 from scipy.optimize import linprog
 
-from robustreg._solvers.design import Columns
-from robustreg._solvers.rules import Fixed, Mad
-from robustreg._solvers.solve import solve
-from robustreg._solvers.sums import weigh, whitening
+from robustreg._solvers.huber.rules import Fixed, Mad
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.sums import weigh, whitening
 from robustreg._typing import Floats
 
 ROWS_PER_COEFFICIENT = 15

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robustreg._solvers.descent import rows_along
+from robustreg._solvers.huber.descent import rows_along
+from robustreg._solvers.linalg.sums import blocks, gram, keep_temporaries, weigh
 from robustreg._solvers.resistant.criteria import Criterion, Trimmed, order_statistic
 from robustreg._solvers.resistant.sample import Sample, solve_floored
-from robustreg._solvers.sums import blocks, gram, keep_temporaries, weigh
 from robustreg._typing import Batched, Floats, Ints
 
 MAX_STEPS = 2000

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg._solvers.design import EPS, Columns
+from robustreg._solvers.huber.solve import GROSS, fit_lone_rows
+from robustreg._solvers.linalg.design import EPS, Columns
+from robustreg._solvers.linalg.sums import blocks, gram, weigh
 from robustreg._solvers.order import median
-from robustreg._solvers.solve import GROSS, fit_lone_rows
-from robustreg._solvers.sums import blocks, gram, weigh
 from robustreg._typing import Batched, Floats, Ints
 
 # Larger values are pulled in, so that their squares stay in range. Such rows are wild either way.

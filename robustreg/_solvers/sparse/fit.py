@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers import losses
-from robustreg._solvers.design import Constant
-from robustreg._solvers.huber import INTERCEPT_RULE
-from robustreg._solvers.lepski import Lepski
+from robustreg._solvers.huber.fit import INTERCEPT_RULE
+from robustreg._solvers.huber.lepski import Lepski
+from robustreg._solvers.huber.rules import Censored, Fixed, Mad
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.design import Constant
 from robustreg._solvers.order import mad, median
-from robustreg._solvers.rules import Censored, Fixed, Mad
-from robustreg._solvers.solve import solve
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
 from robustreg._solvers.sparse.tuning import Curve, Tuner

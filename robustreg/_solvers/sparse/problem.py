@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from robustreg._solvers.linalg.sums import blocks
 from robustreg._solvers.losses import Loss
 from robustreg._solvers.order import median
 from robustreg._solvers.sparse.descent import descend
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.systems import Direct
-from robustreg._solvers.sums import blocks
 from robustreg._typing import Bools, Floats, Ints
 
 TOLERANCE = 1e-6

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dpotrs
 
-from robustreg._solvers.sums import gram
+from robustreg._solvers.linalg.sums import gram
 from robustreg._typing import Batched, Floats, Ints
 
 # Below this many coefficients a fresh Hessian is cheaper than an update.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustreg._solvers.censored import censored_root
 from robustreg._solvers.folds import split_rows
-from robustreg._solvers.lepski import STEP, lepski_choice
+from robustreg._solvers.huber.censored import censored_root
+from robustreg._solvers.huber.lepski import STEP, lepski_choice
 from robustreg._solvers.losses import Huber
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import Penalty

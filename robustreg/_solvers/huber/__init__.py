@@ -1,0 +1,1 @@
+"""Huber's equations, and the rules that choose their threshold."""

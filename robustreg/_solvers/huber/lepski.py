@@ -1,0 +1,44 @@
+"""Lepski's method: the smallest tau whose fit agrees with the fits at all larger ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robustreg._solvers.huber.rules import Fixed, Mad, Refitting, Rule
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.design import Columns
+from robustreg._typing import Floats
+
+STEP = 2**0.5
+AGREEMENT = 0.15
+
+
+def lepski_choice(taus: Floats, fits: Sequence[Floats], rate: float) -> int:
+    """The chosen position in descending `taus`. Distances between `fits` are Euclidean."""
+    return max(
+        j
+        for j, fit in enumerate(fits)
+        if all(np.linalg.norm((fit - fits[k]) / taus[k]) <= AGREEMENT * rate for k in range(j))
+    )
+
+
+class Lepski(Refitting):
+    """Without a penalty, on a grid from sqrt(2) times the classical fit's MAD down to an eighth of it."""
+
+    def choose(self, design: Columns, y: Floats) -> Rule:
+        pilot = solve(design, y, Mad(1.345))
+        if pilot.exact:
+            return Mad(1.345)
+        taus = pilot.tau / 1.345 * STEP ** np.arange(1.0, -7, -1)
+        products = design.gram / design.total
+        if design.constant is not None and design.n_slopes:
+            means = products @ design.constant
+            products = products - np.outer(means, means)
+        values, vectors = np.linalg.eigh(products)
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        params, fits = 0 * pilot.params, []
+        for tau in taus:
+            params = solve(design, pilot.resid, Fixed(tau), params).params
+            fits.append(params @ root)
+        rate = np.sqrt(max(design.n_slopes, 1) / design.total)
+        return Fixed(float(taus[lepski_choice(taus, fits, rate)]), taus)

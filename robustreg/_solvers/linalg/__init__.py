@@ -1,0 +1,1 @@
+"""Designs, and the sums over their rows that every solver needs."""

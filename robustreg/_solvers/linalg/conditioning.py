@@ -1,0 +1,156 @@
+"""From the user's columns to a working design: the constant, the rank and a stable basis."""
+
+import numpy as np
+
+from robustreg._solvers.linalg.design import EPS, Columns
+from robustreg._solvers.linalg.sums import blocks, gram, weigh
+from robustreg._typing import Floats, Ints
+
+# Up to this variance inflation, the normal equations lose fewer than 7 of 16 digits.
+MAX_INFLATION = 1e6
+# A column is redundant when rounding in the data is this share of what it adds to the others.
+MAX_ROUNDING_SHARE = 1e-3
+MAX_REPORTED = 5
+
+
+class RankError(Exception):
+    """`groups` maps each redundant column to the columns that it is a combination of."""
+
+    def __init__(self, groups: dict[int, list[int]]) -> None:
+        self.groups = groups
+
+
+@np.errstate(all="ignore")
+def working_design(matrix: Floats, weights: Floats | None = None) -> Columns:
+    """The user's own matrix where it is well conditioned, and a transformed copy elsewhere."""
+    total = len(matrix) if weights is None else weights.sum()
+    products = gram(matrix, weights)
+    constant = _explicit_constant(matrix)
+    if _is_well_conditioned(products):
+        design = Columns(
+            matrix, weights, total, products, constant, np.sqrt(products.diagonal() / total)
+        )
+    else:
+        design = _orthogonalised(matrix, weights, total, constant)
+    if constant is None and (constant := _implicit_constant(matrix, design)) is not None:
+        if design.to_user is None:
+            design.constant = constant
+        else:
+            del design  # one copy at a time
+            design = _orthogonalised(matrix, weights, total, constant)
+    return design
+
+
+def _is_well_conditioned(products: Floats) -> bool:
+    try:
+        inflation = (np.linalg.inv(products).diagonal() * products.diagonal()).tolist()
+    except np.linalg.LinAlgError:
+        return False
+    squares = products.diagonal().tolist()
+    in_range = min(squares) > 1e-100 and max(squares) < 1e100
+    return in_range and all(0.5 < factor < MAX_INFLATION for factor in inflation)
+
+
+def _explicit_constant(matrix: Floats) -> Floats | None:
+    for j, (first, last) in enumerate(zip(matrix[0].tolist(), matrix[-1].tolist(), strict=True)):
+        if first == last != 0 and not np.count_nonzero(matrix[:, j] != first):
+            constant = np.zeros(matrix.shape[1])
+            constant[j] = 1 / first
+            return constant
+    return None
+
+
+def _implicit_constant(matrix: Floats, design: Columns) -> Floats | None:
+    """The combination of columns that is 1 in every row, as with a full set of dummies."""
+    ones = np.ones(len(matrix))
+    sums = design.moment(weigh(ones, design.weights))
+    params = np.linalg.solve(design.gram, sums)
+    if params @ sums < design.total * (1 - 1e-6):
+        return None
+    # Exact zeros matter: they keep a shift of the response out of the other coefficients.
+    share = np.abs(design.user_params(params)) * design.sizes
+    for used in (share > 1e-5, share > 0):
+        constant = np.zeros(len(params))
+        columns = matrix[:, used] / design.sizes[used]
+        for _ in range(2):
+            gap = (ones - matrix @ constant) @ columns
+            constant[used] += np.linalg.lstsq(gram(columns), gap)[0] / design.sizes[used]
+        if np.abs(matrix @ constant - 1).max() < 1e-12:
+            return constant
+    return None
+
+
+def _orthogonalised(
+    matrix: Floats, weights: Floats | None, total: float, constant: Floats | None
+) -> Columns:
+    """A centred and scaled copy with the constant first, rotated if that is not enough."""
+    n_rows, n_columns = matrix.shape
+    work = np.array(matrix, order="F")
+    to_user = np.eye(n_columns)
+    sizes = np.array([_root_mean_square(column) for column in work.T])
+    order = np.arange(n_columns)
+    if constant is not None:
+        replaced = int(np.argmax(np.abs(constant) * sizes))
+        order[: replaced + 1] = np.roll(order[: replaced + 1], 1)
+        for j in range(replaced, 0, -1):
+            work[:, j] = work[:, j - 1]
+        work[:, 0] = 1
+        # A median, because a mean that follows one wild value would wipe out the other rows.
+        centres = np.median(work[:: n_rows // 256 + 1], axis=0)
+        centres[0] = 0
+        work -= centres
+        to_user = to_user[:, order] - np.outer(constant, centres)
+        to_user[:, 0] = constant
+    scales = np.array([_root_mean_square(column) or 1.0 for column in work.T])
+    work /= scales
+    to_user /= scales
+
+    products = gram(work, weights)
+    rotate = not _is_well_conditioned(products)
+    triangle = qr_triangle(work, weights) if rotate else np.linalg.cholesky(products).T
+    triangle /= np.sqrt(total)
+    _require_full_rank(triangle, to_user * sizes[:, None], order)
+    working_constant = None if constant is None else np.eye(n_columns)[0]
+    if rotate:
+        triangle[0] /= triangle[0, 0]  # the first column stays as it is
+        inverse = np.linalg.inv(triangle)
+        for rows in blocks(n_rows, n_columns):
+            work[rows] = work[rows] @ inverse
+        to_user, products = to_user @ inverse, gram(work, weights)
+    return Columns(work, weights, total, products, working_constant, sizes, to_user)
+
+
+def _root_mean_square(column: Floats) -> float:
+    largest = max(column.max(), -column.min())
+    return float(largest and largest * np.linalg.norm(column / largest) / np.sqrt(len(column)))
+
+
+def qr_triangle(matrix: Floats, weights: Floats | None) -> Floats:
+    triangle: Floats = np.zeros((matrix.shape[1],) * 2)
+    for rows in blocks(*matrix.shape):
+        part = weigh(matrix[rows], None if weights is None else np.sqrt(weights[rows, None]))
+        triangle = _r_factor(np.vstack([triangle, part]))
+    return triangle
+
+
+def _r_factor(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _require_full_rank(triangle: Floats, to_shares: Floats, order: Ints) -> None:
+    """`to_shares` maps working coefficients to the size of each user column's contribution."""
+    groups: dict[int, list[int]] = {}
+    while len(order) and len(groups) < MAX_REPORTED:
+        pivots = triangle.diagonal()
+        floored = triangle + np.diag(np.where(np.abs(pivots) < 1e-20, 1e-20 - pivots, 0))
+        shares = np.abs(to_shares @ np.linalg.inv(floored))
+        sound = (EPS * shares.sum(axis=0) < MAX_ROUNDING_SHARE) & (np.abs(pivots) > 1e-14)
+        if sound.all():
+            break
+        j = int(sound.argmin())
+        involved = np.flatnonzero(shares[:, j] > 1e-7 * shares[:, j].max())
+        groups[int(order[j])] = [int(k) for k in involved if k != order[j]]
+        triangle = _r_factor(np.delete(triangle, j, axis=1))
+        to_shares, order = np.delete(to_shares, j, axis=1), np.delete(order, j)
+    if groups:
+        raise RankError(groups)

@@ -1,0 +1,257 @@
+"""What every model shares: its data, from arrays or from a formula."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import patsy
+from numpy.typing import ArrayLike
+from statsmodels.base.model import LikelihoodModel
+
+from robustreg._arguments import check_count, listed
+from robustreg._data.arrays import as_floats, require_finite, to_pandas
+from robustreg._data.formula import build as formulas
+from robustreg._data.observations import NO_WEIGHTS, Missing, Observations, from_arrays
+from robustreg._data.rows import Rows, suggest_column
+from robustreg._solvers.linalg.conditioning import RankError, working_design
+from robustreg._solvers.linalg.design import Columns
+from robustreg._typing import Floats
+from robustreg.base.model_data import Data
+from robustreg.exceptions import CollinearityError, DataError
+from robustreg.norms import NORMS, HuberNorm
+
+
+class RobustModel(LikelihoodModel):
+    """A linear model on checked data. The base of the models here."""
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: Missing = "none",
+    ) -> None:
+        if isinstance(endog, Observations):
+            self._observations = endog
+        else:
+            self._observations = from_arrays(endog, exog, weights, freq_weights, missing)
+        self.endog, self.exog = self._observations.endog, self._observations.exog
+        self.freq_weights = self._observations.weights.counts
+        if self._observations.terms is not None:
+            self.formula = self._observations.terms.formula
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        subset: Any = None,
+        drop_cols: Any = None,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: Missing = "drop",
+        eval_env: int | patsy.EvalEnvironment | Mapping[str, Any] = 0,
+        **kwargs: Any,
+    ) -> Self:
+        """Build the model from a patsy formula.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"y ~ x + np.log(z) + C(year)"``. A formula is Python code: never take one
+            from a source that you do not trust.
+        data : DataFrame or dict
+            A pandas or polars frame, or a dict of columns. It is not changed.
+        subset : array_like, optional
+            A boolean mask or a list of row labels.
+        drop_cols : list of str, optional
+            Terms to leave out of the design.
+        weights, freq_weights : str, Series or array_like, optional
+            Sampling and frequency weights: a column name, a Series (aligned by its index) or an
+            array. They follow `subset` and dropped rows.
+        missing : {"drop", "raise", "none"}
+            Incomplete rows are dropped and counted, or are an error.
+        eval_env : int, dict or patsy.EvalEnvironment
+            Where names that are not columns are found: 0 is the caller, 1 its caller, and -1
+            nowhere.
+        **kwargs
+            The model's other arguments.
+
+        Examples
+        --------
+        >>> import robustreg as rr
+        >>> model = rr.AdaptiveHuberRLM.from_formula("crime ~ rooms", rr.datasets.load_boston())
+        >>> model.exog_names
+        ['Intercept', 'rooms']
+        """
+        if isinstance(eval_env, patsy.EvalEnvironment):
+            namespace = eval_env.namespace
+        elif isinstance(eval_env, Mapping):
+            namespace = eval_env
+        elif check_count("eval_env", eval_env, -1) == -1:
+            namespace = {}
+        else:
+            namespace = patsy.EvalEnvironment.capture(eval_env, reference=1).namespace
+        observations = formulas.from_formula(
+            formula, data, namespace, subset, drop_cols, weights, freq_weights, missing
+        )
+        return cls(observations, None, **kwargs)
+
+    @cached_property
+    def data(self) -> Data:
+        return Data(self._observations)
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """The sampling weights, scaled to average 1. Robustness weights are on the results."""
+        if self.endog is None:
+            return None
+        combined, counts = self._observations.weights.combined(), self.freq_weights
+        if combined is None:
+            return np.ones(len(self.endog))
+        return combined if counts is None else combined / counts
+
+    @property
+    def nobs(self) -> float:
+        counts = self.freq_weights
+        return float(len(self.endog) if counts is None else counts.sum())
+
+    @cached_property
+    def k_constant(self) -> int:
+        return int(self._design.constant is not None)
+
+    @property
+    def df_model(self) -> float:
+        return float(len(self.exog_names) - self.k_constant)
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs - len(self.exog_names)
+
+    def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> Floats:
+        """The linear prediction ``exog @ params``, for the model's own rows by default."""
+        return (self.exog if exog is None else as_floats(exog, "exog")) @ np.asarray(params)
+
+    @property
+    def _exog(self) -> Floats:
+        self._observations.require_unchanged()
+        return self.exog
+
+    @property
+    def _design(self) -> Columns:
+        self._observations.require_unchanged()
+        return self._working_design
+
+    @cached_property
+    def _working_design(self) -> Columns:
+        n_columns = self.exog.shape[1]
+        if self.nobs <= n_columns:
+            dropped = self._observations.n_missing
+            after = f", after {dropped} rows with missing values were dropped" if dropped else ""
+            raise DataError(
+                f"{self.nobs:.0f} observations are too few for {n_columns} coefficients{after}. "
+                "The fit needs more observations than coefficients; use fewer terms, or "
+                "AdaptiveHuberRLM's fit_regularized for a sparse fit."
+            )
+        try:
+            return working_design(self.exog, self._observations.weights.combined())
+        except RankError as error:
+            raise CollinearityError(
+                _describe_collinearity(error, self.exog_names), tuple(error.groups)
+            ) from None
+
+    def _new_design(self, exog: Any, transform: bool) -> tuple[Floats, pd.Index | None]:
+        """The design for new data, with NaN in incomplete rows, and their labels."""
+        names, terms = self.exog_names, self._observations.terms
+        exog = to_pandas(exog)
+        if isinstance(exog, pd.Series):
+            wanted = names if terms is None or not transform else terms.columns
+            is_column = exog.name in wanted or (terms is None and len(names) == 1)
+            exog = exog.to_frame() if is_column else exog.to_frame().T.infer_objects()
+        if terms is not None and transform:
+            return terms.design_for(exog)
+        if isinstance(exog, Mapping):
+            exog = pd.DataFrame({name: np.atleast_1d(values) for name, values in exog.items()})
+        index = exog.index if isinstance(exog, pd.DataFrame) else None
+        if index is not None and self._observations.xnames and list(exog) != names:
+            exog = _columns_by_name(exog, names)
+        matrix = as_floats(exog, "exog")
+        if matrix.ndim < 2:
+            matrix = matrix.reshape((-1, 1) if len(names) == 1 else (1, -1))
+        if matrix.shape[1:] != (len(names),):
+            raise DataError(
+                f"exog must have the model's {len(names)} columns ({listed(names)}), "
+                f"but has shape {matrix.shape}"
+            )
+        require_finite(matrix, [f"exog column {name!r}" for name in names], index, None)
+        return matrix, index
+
+    def _without_data(self) -> Self:
+        """A copy that can code new data, and holds nothing about any row."""
+        old = self._observations
+        rows = Rows(0, None if old.rows.given_index is None else pd.RangeIndex(0))
+        nothing: Any = None
+        model = copy.copy(self)
+        for name in ("data", "weights", "_working_design"):
+            model.__dict__.pop(name, None)
+        bare = replace(
+            old, endog=nothing, exog=nothing, rows=rows, weights=NO_WEIGHTS, witness=None
+        )
+        RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("data", "_working_design")
+        }
+
+
+class NormModel(RobustModel):
+    """A model that takes a rule for Huber's tau."""
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        M: HuberNorm | None = None,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: Missing = "none",
+    ) -> None:
+        if M is not None and type(M) not in NORMS.values():
+            raise TypeError(
+                f"M must be an instance of one of robustreg.norms ({listed(NORMS)}), not {M!r}. "
+                "statsmodels' HuberT(t) corresponds to MADHuber(c=t)."
+            )
+        self.M = M
+        super().__init__(endog, exog, weights, freq_weights, missing)
+
+
+def _columns_by_name(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+    if list(frame) == list(range(len(names))) and not set(frame) & set(names):
+        return frame
+    for name in names:
+        if name not in frame:
+            raise DataError(f"exog has no column {name!r}. {suggest_column(str(name), frame)}")
+    return frame[names]
+
+
+def _describe_collinearity(error: RankError, names: list[Any]) -> str:
+    causes = [
+        f"{names[column]!r} is a linear combination of {listed(names[k] for k in others)}"
+        if others
+        else f"{names[column]!r} is zero in every row used"
+        for column, others in error.groups.items()
+    ]
+    return (
+        f"The columns are collinear: {'; '.join(causes)}. Their coefficients cannot be told apart, "
+        "so remove a column of each such set, or merge the levels that cause it."
+    )

@@ -1,0 +1,1 @@
+"""Huber regression with tau chosen from the data."""

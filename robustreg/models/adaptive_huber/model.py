@@ -1,0 +1,269 @@
+"""Huber regression with tau chosen from the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from robustreg._arguments import Seed, check_choice, check_flag, warn
+from robustreg._progress import progress
+from robustreg._solvers.huber.fit import fit_huber
+from robustreg._solvers.sparse.fit import LossName
+from robustreg._solvers.sparse.penalties import PenaltyName
+from robustreg.base.linear_results import LinearResultsWrapper
+from robustreg.base.model import NormModel
+from robustreg.base.results import RobustResultsWrapper
+from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
+from robustreg.inference.intervals import Interval
+from robustreg.inference.request import CovType, read_request
+from robustreg.models.adaptive_huber.results import (
+    EXACT_FIT,
+    MAD_WAS_ZERO,
+    NOT_CONVERGED,
+    AdaptiveHuberResults,
+    Method,
+)
+from robustreg.models.regularized import arguments as regularized
+from robustreg.models.regularized.arguments import SparseMethod
+from robustreg.models.regularized.results import (
+    STOPPED_SHORT,
+    Choices,
+    RegularizationPath,
+    RegularizedResults,
+)
+from robustreg.norms import AdaptiveHuber, MADHuber
+
+_DEFAULT_NORMS = {"adaptive": AdaptiveHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
+
+
+class AdaptiveHuberRLM(NormModel):
+    """Regression for the mean under heavy-tailed or skewed errors.
+
+    Residuals are clipped at a threshold, tau, that is solved for together with the coefficients.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response.
+    exog : array_like
+        The design, with its own constant column, as ``statsmodels.api.add_constant`` makes it.
+    M : norm, optional
+        One of :mod:`robustreg.norms`. It replaces the method's rule for the slopes' tau.
+    weights : array_like, optional
+        Sampling weights. Their overall scale does not matter, and a zero drops the row.
+    freq_weights : array_like, optional
+        Whole numbers: how many times each row occurs.
+    missing : {"none", "drop", "raise"}
+        Incomplete rows are an error unless this is "drop".
+
+    See Also
+    --------
+    robustreg.formula.api.adaptive_huber : The same model from a formula.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> import statsmodels.api as sm
+    >>> boston = rr.datasets.load_boston()
+    >>> exog = sm.add_constant(boston[["rooms", "dist"]])
+    >>> fit = rr.AdaptiveHuberRLM(boston["crime"], exog).fit()
+    >>> fit.params[["rooms", "dist"]].round(4).tolist(), round(fit.tau, 4)
+    ([-1.8877, -1.3783], 55.8525)
+    """
+
+    def fit(
+        self,
+        method: Method = "adaptive",
+        cov_type: CovType = "HC3",
+        cov_kwds: Mapping[str, Any] | None = None,
+        interval: Interval = "skew",
+        use_t: bool = True,
+    ) -> AdaptiveHuberResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        method : {"adaptive", "one-step", "two-step"}
+            "adaptive" takes tau from the censored equation, then re-estimates the intercept with
+            a tau of its own; "one-step" stops before that. Both estimate the conditional mean.
+            "two-step" takes tau as 1.345 times the residuals' MAD and re-estimates the intercept.
+            It is far more precise under skewed errors that are independent of the covariates, and
+            biased for the mean when their spread varies with them.
+        cov_type : {"HC0", "HC1", "HC2", "HC3", "nonrobust", "cluster", "HAC", "bootstrap"}
+            The covariance of the coefficients.
+        cov_kwds : dict, optional
+            For "cluster": `groups` (one or two column names, Series or arrays), `use_correction`
+            and `df_correction`. For "HAC": `maxlags`, `kernel` and `use_correction`. For
+            "bootstrap": `scheme` ("pairs", "multiplier", "cluster" or "block"), `n_boot` (1000),
+            `rng` (0), `n_jobs` (1), `groups` and `block_length`.
+        interval : {"skew", "wald", "percentile"}
+            "skew" stretches the Wald interval towards a clipped tail. "percentile" needs the
+            bootstrap. P-values follow the choice.
+        use_t : bool
+            Whether to use Student's distribution and not the normal.
+
+        Returns
+        -------
+        AdaptiveHuberResults
+
+        Warns
+        -----
+        DegenerateFitWarning
+            If the fit is exact, or the MAD is zero.
+        ConvergenceWarning
+            If the equations were not solved. Then ``converged`` is False.
+        """
+        check_choice("method", method, Method)
+        use_t = check_flag("use_t", use_t)
+        request = read_request(cov_type, cov_kwds, interval, self._observations)
+        norm, design = self.M or _DEFAULT_NORMS[method], self._design
+        rule = norm._rule(design, self.endog, self.freq_weights)
+        fit = fit_huber(design, self.endog, rule, second_step=method != "one-step")
+        if not fit.converged:
+            warn(NOT_CONVERGED, ConvergenceWarning)
+        if fit.mad_was_zero:
+            warn(MAD_WAS_ZERO, DegenerateFitWarning)
+        if fit.exact:
+            warn(EXACT_FIT, DegenerateFitWarning)
+        results = AdaptiveHuberResults(self, fit, method, norm, request, interval, use_t)
+        return RobustResultsWrapper(results)
+
+    def fit_regularized(
+        self,
+        method: SparseMethod = "adaptive",
+        alpha: float | None = None,
+        penalty: PenaltyName = "l1",
+        L1_wt: float = 1.0,
+        standardize: bool = True,
+        cv: int = 5,
+        rng: Seed = 0,
+        *,
+        penalty_weights: Any = None,
+        gamma: float | None = None,
+        loss: LossName = "huber",
+    ) -> RegularizedResults:
+        """A sparse fit, for designs that may have many more columns than rows.
+
+        It minimises the mean Huber loss plus ``alpha * (L1_wt * |b| + (1 - L1_wt) * b**2 / 2)``,
+        summed over the coefficients b. The constant, even one implicit in a full set of dummies,
+        is a free intercept.
+
+        Parameters
+        ----------
+        method : {"adaptive", "one-step", "two-step", "lepski"}
+            The first two take tau from refitted cross-validation, and "two-step" from 1.345 times
+            the MAD of held-out residuals. "adaptive" and "two-step" then re-estimate the
+            intercept. "lepski" sets tau and alpha together, with no folds. The model's ``M``
+            replaces the rule for tau, as in `fit`.
+        alpha : float, optional
+            The penalty's strength, in the response's units. By default it is cross-validated on
+            the held-out Huber loss.
+        penalty : {"l1", "scad", "mcp"}
+            The last two leave large coefficients unshrunk, and select far fewer false ones.
+        L1_wt : float
+            From 0 (ridge) to 1.
+        standardize : bool
+            Whether the penalty acts on columns scaled to unit variance. Then the ridge term is
+            also divided by the response's MAD, so no unit matters. `params` are in your units.
+        cv : int
+            The number of folds.
+        rng : int, Generator or None
+            Draws the folds.
+        penalty_weights : array_like or dict, optional
+            Multiplies alpha for each column, or for the named columns or terms. Zero keeps a
+            control in the model.
+        gamma : float, optional
+            The concavity of SCAD (3.7) or the MCP (3).
+        loss : {"huber", "tukey", "cauchy"}
+            The last two start from the Huber fit and keep its alpha. Their thresholds are 3.48 and
+            1.77 times tau, which keeps the efficiency of the classical Huber fit.
+
+        Returns
+        -------
+        RegularizedResults
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import robustreg as rr
+        >>> rng = np.random.default_rng(0)
+        >>> exog = np.column_stack([np.ones(100), rng.normal(size=(100, 300))])
+        >>> endog = 4 * exog[:, 1] - 4 * exog[:, 2] + rng.standard_t(2, 100)
+        >>> fit = rr.AdaptiveHuberRLM(endog, exog).fit_regularized("two-step", penalty="mcp")
+        >>> fit.selected[:2]
+        ['x1', 'x2']
+        """
+        check_choice("loss", loss, LossName)
+        norm = regularized.sparse_norm(method, self.M)
+        options = penalty, gamma, L1_wt, penalty_weights, standardize, cv
+        settings = regularized.read_settings(self, norm, *options, cross_validates=alpha is None)
+        alpha = regularized.read_alpha(self, alpha, settings)
+        with progress("sparse fit", unit=" alphas") as bar:
+            estimator = regularized.estimator(self, settings, rng, bar.update)
+            fit = estimator.fit(alpha, loss, second_step=method in ("adaptive", "two-step"))
+        if not fit.converged:
+            warn(STOPPED_SHORT, ConvergenceWarning)
+        if fit.mad_was_zero:
+            warn(MAD_WAS_ZERO, DegenerateFitWarning)
+        name, share = type(norm).__name__, settings.l1_share
+        choices = Choices(
+            method, name, penalty, share, loss, settings.weights.copy(), settings.n_folds
+        )
+        return LinearResultsWrapper(RegularizedResults(self, fit, choices))
+
+    def regularization_path(
+        self,
+        n_alphas: int | None = None,
+        alpha_min_ratio: float | None = None,
+        *,
+        alphas: Any = None,
+        method: SparseMethod = "adaptive",
+        penalty: PenaltyName = "l1",
+        L1_wt: float = 1.0,
+        standardize: bool = True,
+        cv: int = 5,
+        rng: Seed = 0,
+        penalty_weights: Any = None,
+        gamma: float | None = None,
+    ) -> RegularizationPath:
+        """The penalised Huber fit along a grid of alphas, at one tau.
+
+        Tau comes from ``M`` or `method`. The arguments not listed are those of `fit_regularized`.
+
+        Parameters
+        ----------
+        n_alphas : int
+            The size of the grid, 100 by default. It starts at the least alpha that selects nothing.
+        alpha_min_ratio : float
+            The last alpha over the first, 0.05 by default.
+        alphas : array_like, optional
+            A grid of your own.
+
+        Returns
+        -------
+        RegularizationPath
+
+        Examples
+        --------
+        >>> import robustreg as rr
+        >>> import robustreg.formula.api as smf
+        >>> boston, norm = rr.datasets.load_boston(), rr.norms.FixedHuber(5)
+        >>> path = smf.adaptive_huber("value ~ rooms + dist", boston, M=norm).regularization_path(10)
+        >>> path.params.shape
+        (10, 3)
+        """
+        grid = regularized.read_grid(alphas, n_alphas, alpha_min_ratio)
+        norm = regularized.sparse_norm(method, self.M)
+        options = penalty, gamma, L1_wt, penalty_weights, standardize, cv
+        settings = regularized.read_settings(self, norm, *options, cross_validates=False)
+        with progress("sparse path", unit=" alphas") as bar:
+            path = regularized.estimator(self, settings, rng, bar.update).path(grid, alphas is None)
+        if not path.converged:
+            warn(STOPPED_SHORT, ConvergenceWarning)
+        params = path.params
+        if self.data.is_labelled:
+            params = pd.DataFrame(params, pd.Index(path.alphas, name="alpha"), self.exog_names)
+        names = self.exog_names
+        return RegularizationPath(
+            path.alphas, params, path.tau, names, path.intercept, path.converged
+        )

@@ -1,0 +1,1 @@
+"""Regression after the covariate filter."""

@@ -1,0 +1,154 @@
+"""Regression after the covariate filter."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from robustreg._arguments import Seed, check_choice, check_flag
+from robustreg._data.limits import check_expansion
+from robustreg._solvers.huber.descent import rows_along
+from robustreg._solvers.linalg.sums import gram, weigh, whitening
+from robustreg._solvers.order import mad
+from robustreg._solvers.resistant.filter import filter_count
+from robustreg._typing import Floats
+from robustreg.base.model import NormModel, RobustModel
+from robustreg.base.results import FLAG_IN_SCALES, RobustResultsWrapper
+from robustreg.inference.intervals import Interval
+from robustreg.inference.request import CovType
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.filtered.results import FilteredResults, Filtering
+from robustreg.models.resistant.model import LAD, LTS
+from robustreg.multivariate.filtering import FilterPlan
+from robustreg.norms import MADHuber
+
+Estimator = Literal["huber", "lts", "lad"]
+
+POSTPROCESSING_SHARE = 0.02
+WILD_IN_SCALES = 5.0
+
+
+class FilteredRLM(NormModel):
+    """Huber, LTS or LAD regression on the rows whose covariates pass the filter.
+
+    The filter protects Huber and LAD from wild covariates, which they cannot otherwise resist. It
+    takes skewed or clustered covariates for contaminated ones, so look at what it drops. The
+    arguments are those of :class:`AdaptiveHuberRLM`; `M` is ``MADHuber()`` by default. Sampling
+    weights reach the fit, not the filter.
+
+    Examples
+    --------
+    >>> import robustreg.formula.api as smf
+    >>> import robustreg as rr
+    >>> fit = smf.filtered_rlm("y ~ x1 + x2 + x3", rr.datasets.load_hbk()).fit()
+    >>> fit.flagged_rows.tolist()
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]
+    """
+
+    def fit(
+        self,
+        estimator: Estimator = "huber",
+        postprocess: bool = False,
+        *,
+        n_remove: int | None = None,
+        whiten: bool = True,
+        budget: float | None = None,
+        filter_rng: Seed = None,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        interval: Interval | None = None,
+        use_t: bool = True,
+        **lts_options: Any,
+    ) -> FilteredResults:
+        """Filter, then fit. Without `n_remove`, dropped rows within 2.5 scales of the fit then return.
+
+        Parameters
+        ----------
+        estimator : {"huber", "lts", "lad"}
+            Huber's fit has no intercept correction.
+        postprocess : bool
+            Whether to add one step of filtered least squares, which removes the scores of 2% of
+            the rows, and of as many more as lie 5 scales from the fit. No sound
+            standard error is known for the result, so there is none.
+        n_remove, whiten, budget, filter_rng
+            As in :func:`filter_covariates`.
+        cov_type, cov_kwds, interval, use_t
+            Those of the estimator, with its defaults. The errors take the kept rows as given.
+        **lts_options
+            `trim`, `n_trim`, `reweight`, `n_starts` and `rng` of :meth:`LTS.fit`.
+
+        Returns
+        -------
+        FilteredResults
+        """
+        check_choice("estimator", estimator, Estimator)
+        if self.M is not None and estimator != "huber":
+            raise ValueError(f'M belongs to estimator="huber", not to {estimator!r}')
+        if lts_options and estimator != "lts":
+            raise TypeError(
+                f"fit() does not accept {next(iter(lts_options))!r} with estimator={estimator!r}"
+            )
+        given = {"cov_type": cov_type, "cov_kwds": cov_kwds, "interval": interval}
+        inference: Any = {name: value for name, value in given.items() if value is not None}
+        if check_flag("postprocess", postprocess) and inference:
+            raise ValueError(
+                f"postprocess=True has no standard errors, so it takes no {next(iter(inference))}"
+            )
+        _ = self._design  # the errors for too few rows and collinear columns come first
+        plan = FilterPlan.read(round(self.nobs), n_remove, whiten, budget, filter_rng)
+
+        def fit_on(counts: Floats) -> Any:
+            rows = self._observations.with_counts(counts)
+            if estimator == "huber":
+                model = AdaptiveHuberRLM(rows, None, self.M or MADHuber())
+                options: Any = {"method": "one-step"}
+            else:
+                model, options = (LTS if estimator == "lts" else LAD)(rows, None), lts_options
+            return model.fit(**options, **inference, use_t=use_t)._results
+
+        copies = _copies(self)
+        matrix = self.exog if self.freq_weights is None else self.exog[copies]
+        dummies, continuous = self._observations.dummies_and_continuous()
+        found = plan.run(matrix, dummies, continuous, self.exog_names)
+        whole = np.bincount(copies).astype(float)
+        counts = self._with_every_level(1.0 * np.bincount(copies, found.kept), whole)
+        inner, n_filtered = fit_on(counts), int((whole - counts).sum())
+        if n_remove is None and n_filtered:
+            resid = np.abs(self.endog - self.exog @ inner.params)
+            scale = mad(inner.resid, inner.model._design.weights)
+            readmitted = np.where(resid <= FLAG_IN_SCALES * scale, whole, counts)
+            if not np.array_equal(readmitted, counts):
+                counts, inner = readmitted, fit_on(readmitted)
+        params = inner.params + _postprocessing_step(inner) if postprocess else inner.params
+        exhausted_at = plan.budget if found.exhausted else None
+        filtering = Filtering(estimator, params, counts, n_filtered, exhausted_at, postprocess)
+        return RobustResultsWrapper(FilteredResults(self, inner, filtering))
+
+    def _with_every_level(self, counts: Floats, whole: Floats) -> Floats:
+        """Give back the rows of any level that the filter would leave with none."""
+        dummies = self.exog[:, self._observations.dummies_and_continuous()[0]]
+        if not dummies.shape[1] or counts.all():
+            return counts
+        dummies = dummies / np.abs(dummies).max(axis=0)
+        values, vectors = np.linalg.eigh(gram(dummies, 1.0 * (counts > 0)))
+        return np.where(rows_along(dummies, vectors[:, values < 1e-8]), whole, counts)
+
+
+def _copies(model: RobustModel) -> Any:
+    """Each row's position, as often as its frequency weight says."""
+    check_expansion(model.freq_weights, "the covariate filter")
+    rows = np.arange(len(model.endog))
+    return rows if model.freq_weights is None else rows.repeat(model.freq_weights.astype(np.intp))
+
+
+@np.errstate(all="ignore")
+def _postprocessing_step(inner: Any) -> Floats:
+    """The filtered mean of the rows' least-squares scores, in coordinates that whiten the design."""
+    design, copies = inner.model._design, _copies(inner.model)
+    whiten = whitening(design.gram / design.total)
+    scores = (design.matrix @ whiten * weigh(inner.resid, inner.model.weights)[:, None])[copies]
+    # A fixed share would leave wrong responses in, and one of those spoils a mean.
+    wild = int(np.sum(np.abs(inner.resid[copies]) > WILD_IN_SCALES * inner.scale))
+    count = min(int(np.ceil(POSTPROCESSING_SHARE * len(scores))) + wild, len(scores) // 2)
+    kept = filter_count(scores, count, None).kept
+    return design.user_params(whiten @ scores[kept].mean(axis=0))

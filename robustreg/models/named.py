@@ -1,0 +1,63 @@
+"""The estimators by name, for tables and lessons that set several side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from robustreg._arguments import check_choice
+from robustreg._data.observations import Observations
+from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.resistant.model import LAD, LTS, MM
+from robustreg.norms import FixedHuber, MADHuber
+
+Estimator = Literal[
+    "OLS",
+    "Huber",
+    "adaptive",
+    "one-step",
+    "two-step",
+    "LAD",
+    "LTS",
+    "MM",
+    "filtered Huber",
+    "filtered LAD",
+    "filtered LTS",
+]
+
+
+def read_methods(methods: Sequence[Estimator] | Estimator) -> list[Any]:
+    names: list[Any] = [methods] if isinstance(methods, str) else list(methods)
+    for name in names or [None]:
+        check_choice("Each of methods", name, Estimator)
+    return names
+
+
+def observe(formula: str, data: Any, options: Mapping[str, Any]) -> Observations:
+    """The data of a formula, with names looked up where our caller was called."""
+    depth = options.get("eval_env", 0)
+    depth = depth + 2 if isinstance(depth, int) and depth >= 0 else depth
+    return LAD.from_formula(formula, data, **{**options, "eval_env": depth})._observations
+
+
+def fit_named(name: Estimator, data: Observations, **inference: Any) -> Any:
+    """Estimators that are not means get Wald intervals for "skew", and LTS the nearest bootstrap."""
+    if name.endswith(("LAD", "LTS", "MM")) and inference.get("interval") == "skew":
+        inference["interval"] = "wald"
+    if name.endswith("LTS") and (cov_type := inference.get("cov_type", "bootstrap")) != "bootstrap":
+        given = inference.get("cov_kwds") or {}
+        like = {"cluster": {"groups": given.get("groups")}, "HAC": {"scheme": "block"}}
+        inference |= {"cov_type": "bootstrap", "cov_kwds": like.get(cov_type)}
+    if name.startswith("filtered"):
+        estimator: Any = name.split()[1].lower()
+        return FilteredRLM(data, None).fit(estimator, **inference)
+    if name in ("LAD", "LTS", "MM"):
+        return {"LAD": LAD, "LTS": LTS, "MM": MM}[name](data, None).fit(**inference)
+    if name == "OLS":  # Huber's fit with a tau that no residual reaches
+        unreached = FixedHuber(min(1e8 * float(np.abs(data.endog).max()), 1e308) or 1.0)
+        return AdaptiveHuberRLM(data, None, unreached).fit("one-step", **inference)
+    if name == "Huber":
+        return AdaptiveHuberRLM(data, None, MADHuber()).fit("one-step", **inference)
+    method: Any = name
+    return AdaptiveHuberRLM(data, None).fit(method, **inference)

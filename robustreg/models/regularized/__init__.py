@@ -1,0 +1,1 @@
+"""Penalised Huber regression, which AdaptiveHuberRLM.fit_regularized gives."""

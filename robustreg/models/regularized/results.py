@@ -1,0 +1,246 @@
+"""The results of penalised fits: one fit, a path, and debiased intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustreg._arguments import listed, warn
+from robustreg._progress import progress
+from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.sparse.debias import debias
+from robustreg._solvers.sparse.fit import LossName, SparseFit, make_loss
+from robustreg._typing import Floats
+from robustreg.base.linear_results import LinearResults
+from robustreg.base.model import RobustModel
+from robustreg.exceptions import InferenceWarning
+from robustreg.inference.intervals import SkewIntervals
+from robustreg.models.adaptive_huber.results import MAD_WAS_ZERO, second_step_entries
+from robustreg.models.regularized.arguments import columns_named, row_weights
+from robustreg.report.summary import coefficient_table, lay_out, number, row_entries
+from robustreg.report.tables import Summary
+
+STOPPED_SHORT = (
+    "The solver stopped short of the optimality conditions, so do not rely on these estimates. "
+    "A larger alpha or tau makes the problem easier."
+)
+
+
+class Choices(NamedTuple):
+    """What the user asked for, as plain values."""
+
+    method: str
+    norm: str
+    penalty: str
+    L1_wt: float
+    loss: LossName
+    penalty_weights: Floats
+    cv: int
+
+
+class RegularizedResults(LinearResults):
+    """The results of :meth:`AdaptiveHuberRLM.fit_regularized`.
+
+    It has the attributes of :class:`~robustreg.base.linear_results.LinearResults`, and these.
+
+    Attributes
+    ----------
+    alpha, tau : float
+        The penalty's strength and Huber's threshold.
+    selected : list
+        The names of the columns with a non-zero coefficient, the intercept apart.
+    tau_intercept, intercept_correction : float or None
+        The second step's threshold, and the constant that it added to the fit.
+    n_clipped : int
+        The rows whose first-step residual is beyond `tau`.
+    cv_curve : DataFrame or None
+        For each alpha tried, the held-out loss above its least, and that difference's standard
+        error over the folds. None if alpha was not cross-validated.
+    tau_grid : ndarray or None
+        The taus that Lepski's method chose `tau` from.
+    method, penalty, loss : str
+    converged : bool
+    """
+
+    _statistics = (*LinearResults._statistics, "n_clipped")
+
+    def __init__(self, model: RobustModel, fit: SparseFit, choices: Choices) -> None:
+        super().__init__(model, fit.params)
+        self._fit, self._choices = fit, choices
+        self.method, self.penalty, self.loss = choices.method, choices.penalty, choices.loss
+        self.alpha, self.tau, self.tau_grid = fit.alpha, fit.tau, fit.tau_grid
+        self.tau_intercept, self.intercept_correction = fit.tau_intercept, fit.correction
+        self.converged = fit.converged
+
+    @property
+    def selected(self) -> list[Any]:
+        return [self.model.exog_names[j] for j in self._support]
+
+    @property
+    def cv_curve(self) -> pd.DataFrame | None:
+        if self._fit.cv is None:
+            return None
+        return pd.DataFrame(self._fit.cv, columns=["alpha", "excess_loss", "std_err"], copy=True)
+
+    @cached_property
+    def resid(self) -> Floats:
+        return self._fit.resid - (self.intercept_correction or 0.0)
+
+    @cached_property
+    def n_clipped(self) -> int:
+        return int(weigh(np.abs(self._fit.resid) > self.tau, self.model.freq_weights).sum())
+
+    def debias(self, terms: Sequence[Any] | None = None) -> "DebiasedResults":
+        """Approximate intervals for some coefficients, freed of the penalty's shrinkage.
+
+        They assume a sparse truth. Each is for a coefficient named in advance: those of the
+        selected terms overstate the evidence.
+
+        Parameters
+        ----------
+        terms : list, optional
+            Names of columns or of a formula's terms. By default, the selected columns.
+
+        Examples
+        --------
+        >>> import robustreg as rr
+        >>> import robustreg.formula.api as smf
+        >>> model = smf.adaptive_huber("value ~ rooms + dist + age", rr.datasets.load_boston())
+        >>> model.fit_regularized("two-step").debias(["rooms"]).conf_int().shape
+        (1, 2)
+        """
+        self._require_data("debias")
+        wanted = self._support
+        if terms is not None:
+            names = [terms] if isinstance(terms, str) else list(terms)
+            wanted = [j for columns in columns_named(self.model, names, "terms") for j in columns]
+        if self._fit.intercept in wanted:
+            raise ValueError("terms must not include the intercept, which has no debiased interval")
+        if not wanted:
+            raise ValueError("No column is selected, so name the ones to debias in terms")
+        with progress("debias", len(wanted)) as bar:
+            shifts, errors = debias(
+                self.model.exog,
+                *row_weights(self.model),
+                self._fit.resid,
+                make_loss(self.loss, self.tau),
+                len(self._support),
+                self._choices.penalty_weights == 0,
+                wanted,
+                bar.update,
+            )
+        index = pd.Index([self.model.exog_names[j] for j in wanted])
+        if np.isnan(errors).any():
+            warn(
+                f"There is no interval for {listed(index[np.isnan(errors)])}: the column is constant "
+                "or reproduced by the others, or the fit selects as many columns as it has rows inside tau",
+                InferenceWarning,
+            )
+        return DebiasedResults(
+            pd.Series(self.params[wanted] + shifts, index), pd.Series(errors, index)
+        )
+
+    def summary(self, yname: str | None = None, title: str | None = None) -> Summary:
+        """The table of the selected terms. It has ``as_html()`` and ``as_latex()``."""
+        fit, choices = self._fit, self._choices
+        source = f"{choices.cv}-fold CV" if fit.cv is not None else "given"
+        left = [
+            ("Dep. Variable:", str(self.model.endog_names if yname is None else yname)),
+            ("Model:", type(self.model).__name__),
+            ("Method:", self.method),
+            ("Norm:", choices.norm),
+            ("Loss:", self.loss),
+            ("Penalty:", self.penalty),
+            *([("L1_wt:", f"{choices.L1_wt:g}")] if choices.L1_wt < 1 else []),
+            ("Choice of alpha:", "Lepski" if fit.tau_grid is not None else source),
+        ]
+        n_slopes = len(self.params) - (fit.intercept is not None)
+        right = [
+            *row_entries(self),
+            ("Columns selected:", f"{len(self._support)} of {n_slopes}"),
+            ("alpha:", number(self.alpha)),
+            ("tau (slopes):", number(self.tau)),
+            *second_step_entries(self.tau_intercept, self.intercept_correction),
+            ("Rows clipped:", str(self.n_clipped)),
+        ]
+        notes = [STOPPED_SHORT] * (not self.converged) + [MAD_WAS_ZERO] * fit.mad_was_zero
+        if self._support:
+            notes.append(
+                "Penalised estimates have no standard errors; debias() gives approximate ones."
+            )
+        shown = ([] if fit.intercept is None else [fit.intercept]) + self._support
+        rows = [[number(self.params[j])] for j in shown] or [[""]]
+        names = [str(self.model.exog_names[j]) for j in shown] or ["(none selected)"]
+        title = "Regularized Huber Regression Results" if title is None else title
+        return lay_out(title, left, right, (rows, ["coef"], names), notes)
+
+    @property
+    def _support(self) -> list[int]:
+        return [j for j in np.flatnonzero(self.params).tolist() if j != self._fit.intercept]
+
+    def _forget_rows(self) -> None:
+        super()._forget_rows()
+        nothing: Any = None
+        self._fit = self._fit._replace(resid=nothing)
+
+
+@dataclass(frozen=True)
+class RegularizationPath:
+    """The results of :meth:`AdaptiveHuberRLM.regularization_path`.
+
+    Attributes
+    ----------
+    alphas : ndarray
+        In descending order.
+    params : ndarray or DataFrame
+        A row of coefficients for each alpha. The intercept has no second step.
+    tau : float
+    exog_names : list
+    intercept : int or None
+        The position of the intercept's column.
+    converged : bool
+    """
+
+    alphas: Floats
+    params: Any
+    tau: float
+    exog_names: list[Any]
+    intercept: int | None
+    converged: bool
+
+
+@dataclass(frozen=True)
+class DebiasedResults:
+    """Debiased coefficients with approximate normal inference.
+
+    Attributes
+    ----------
+    params, bse, pvalues : Series
+    """
+
+    params: pd.Series
+    bse: pd.Series
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return pd.Series(self._intervals.pvalue(), self.params.index)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The approximate intervals at level ``1 - alpha``."""
+        return pd.DataFrame(self._intervals.conf_int(alpha), self.params.index)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The table of the debiased coefficients."""
+        table = coefficient_table(self._intervals, alpha, False, list(map(str, self.params.index)))
+        note = (
+            "These intervals are approximate, and take no account of terms having been chosen "
+            "after seeing the data."
+        )
+        return lay_out("Debiased Estimates (approximate)", [], [], table, [note])
+
+    @property
+    def _intervals(self) -> SkewIntervals:
+        return SkewIntervals(self.params.to_numpy(), self.bse.to_numpy(), 0.0, np.inf)

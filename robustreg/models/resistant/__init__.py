@@ -1,0 +1,1 @@
+"""Regression that resists wrong rows: LAD, LTS and MM."""

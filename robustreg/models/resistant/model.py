@@ -1,0 +1,194 @@
+"""Regression that resists wrong rows: LAD, LTS and MM."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from robustreg._arguments import Seed, check_choice, check_count, check_flag, generator, warn
+from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant, Start
+from robustreg.base.model import RobustModel
+from robustreg.base.results import RobustResultsWrapper
+from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
+from robustreg.inference.intervals import Interval
+from robustreg.inference.request import CovType
+from robustreg.models.resistant.results import (
+    EXACT_FIT,
+    NOT_SETTLED,
+    LADResults,
+    LTSResults,
+    MMResults,
+    ResistantResults,
+)
+
+MOST_STARTS = 100_000
+
+
+class ResistantModel(RobustModel):
+    """The base of LAD, LTS and MM."""
+
+    def _fit(
+        self,
+        estimator: Resistant,
+        results: type[ResistantResults],
+        cov_type: CovType,
+        cov_kwds: Mapping[str, Any] | None,
+        interval: Interval,
+        use_t: bool,
+    ) -> Any:
+        use_t = check_flag("use_t", use_t)
+        request = results._read_request(cov_type, cov_kwds, interval, self._observations)
+        design = self._design
+        fit = estimator.fit(design, self.endog).for_user(design)
+        if not fit.converged:
+            warn(NOT_SETTLED, ConvergenceWarning)
+        if fit.exact:
+            warn(EXACT_FIT, DegenerateFitWarning)
+        return RobustResultsWrapper(results(self, fit, estimator, request, interval, use_t))
+
+
+class LAD(ResistantModel):
+    """Least absolute deviations: the conditional median, solved exactly.
+
+    It resists wild responses, but not wild covariates. The arguments are those of
+    :class:`AdaptiveHuberRLM`, without `M`.
+
+    Examples
+    --------
+    >>> import robustreg.formula.api as smf
+    >>> import robustreg as rr
+    >>> round(smf.lad("calls ~ year", rr.datasets.load_phones()).fit().objective, 6)
+    84.4
+    """
+
+    def fit(
+        self,
+        cov_type: CovType = "HC3",
+        cov_kwds: Mapping[str, Any] | None = None,
+        interval: Interval = "wald",
+        use_t: bool = True,
+    ) -> LADResults:
+        """Fit the model. The arguments are those of :meth:`AdaptiveHuberRLM.fit`.
+
+        The sandwich covariances use a kernel estimate of the errors' density at the median.
+        """
+        return self._fit(Lad(), LADResults, cov_type, cov_kwds, interval, use_t)
+
+
+class LTS(ResistantModel):
+    """Least trimmed squares: least squares on the rows that it suits best.
+
+    It withstands up to half the rows being wrong, in the response or the covariates. The arguments
+    are those of :class:`AdaptiveHuberRLM`, without `M`.
+
+    Examples
+    --------
+    >>> import robustreg.formula.api as smf
+    >>> import robustreg as rr
+    >>> smf.lts("y ~ x1 + x2 + x3", rr.datasets.load_hbk()).fit().flagged_rows.tolist()
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+    """
+
+    def fit(
+        self,
+        trim: float | None = None,
+        *,
+        n_trim: int | None = None,
+        reweight: bool = True,
+        n_starts: int = 500,
+        rng: Seed = 0,
+        cov_type: CovType = "bootstrap",
+        cov_kwds: Mapping[str, Any] | None = None,
+        interval: Interval = "wald",
+        use_t: bool = True,
+    ) -> LTSResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        trim : float, optional
+            About this share of the rows is trimmed, from 0 to 0.5. The default, 0.5, keeps
+            ``(n + p + 1) // 2`` rows and has the highest breakdown point.
+        n_trim : int, optional
+            The number of rows to trim, in place of `trim`.
+        reweight : bool
+            Whether to end with least squares on the rows within 2.24 scales of the trimmed fit,
+            which is far more precise.
+        n_starts : int
+            The number of random starts.
+        rng : int, Generator or None
+            Draws the starts.
+        cov_type, cov_kwds, interval, use_t
+            As in :meth:`AdaptiveHuberRLM.fit`, but only the bootstrap is sound here. It runs
+            when errors are first needed, with 200 replicates by default.
+
+        Returns
+        -------
+        LTSResults
+        """
+        nobs = round(self._design.total)
+        least = (nobs + self.exog.shape[1] + 1) // 2
+        if n_trim is None:
+            trim = 0.5 if trim is None else trim
+            if isinstance(trim, bool | str) or not 0 <= trim <= 0.5:
+                raise ValueError(
+                    f"trim must be a share from 0 to 0.5, not {trim!r}; n_trim takes a count"
+                )
+            size = int(least + (nobs - least) * (1 - 2 * trim) + 1e-9)
+        elif trim is None:
+            size = nobs - check_count("n_trim", n_trim, 0, nobs - least)
+        else:
+            raise ValueError("Give trim or n_trim, but not both")
+        estimator = Lts(size / nobs, check_flag("reweight", reweight), *_starts(n_starts, rng))
+        return self._fit(estimator, LTSResults, cov_type, cov_kwds, interval, use_t)
+
+
+class MM(ResistantModel):
+    """MM regression with Tukey's biweight: 50% breakdown, and 95% efficiency under normal errors.
+
+    The arguments are those of :class:`AdaptiveHuberRLM`, without `M`.
+
+    Examples
+    --------
+    >>> import robustreg.formula.api as smf
+    >>> import robustreg as rr
+    >>> fit = smf.mm("log_light ~ log_temperature", rr.datasets.load_stars()).fit()
+    >>> fit.params.round(3).tolist(), fit.flagged_rows.tolist()
+    ([-4.969, 2.253], [11, 20, 30, 34])
+    """
+
+    def fit(
+        self,
+        start: Start = "s",
+        *,
+        n_starts: int = 500,
+        rng: Seed = 0,
+        cov_type: CovType = "HC0",
+        cov_kwds: Mapping[str, Any] | None = None,
+        interval: Interval = "wald",
+        use_t: bool = True,
+    ) -> MMResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        start : {"s", "lts", "lms"}
+            The high-breakdown fit that gives the scale and the first coefficients.
+        n_starts : int
+            The number of random starts in its search.
+        rng : int, Generator or None
+            Draws the starts.
+        cov_type, cov_kwds, interval, use_t
+            As in :meth:`AdaptiveHuberRLM.fit`. Every covariance allows for the error in the
+            scale, and "HC0" is that of R's ``lmrob``.
+
+        Returns
+        -------
+        MMResults
+        """
+        check_choice("start", start, Start)
+        return self._fit(
+            Mm(start, *_starts(n_starts, rng)), MMResults, cov_type, cov_kwds, interval, use_t
+        )
+
+
+def _starts(n_starts: int, rng: Seed) -> tuple[int, int]:
+    return check_count("n_starts", n_starts, 1, MOST_STARTS), int(generator(rng).integers(2**63))

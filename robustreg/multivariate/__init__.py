@@ -1,0 +1,1 @@
+"""Means, covariances, tests and filters of many columns."""

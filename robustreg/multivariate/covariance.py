@@ -1,0 +1,175 @@
+"""Covariance matrices of heavy-tailed data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from robustreg._arguments import Seed, check_flag, generator, warn
+from robustreg._data.many import NanPolicy, Variables
+from robustreg._progress import progress
+from robustreg._solvers.huber.means import huber_locations
+from robustreg._solvers.linalg.sums import blocks, keep_temporaries
+from robustreg._solvers.order import median
+from robustreg._typing import Floats
+from robustreg.exceptions import ConvergenceWarning, DataError
+
+MOST_ROWS_FOR_ALL_PAIRS = 400
+PARTNERS = 20
+MOST_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class AdaptiveCovResult:
+    """The result of :func:`adaptive_cov`. A frame gives frames.
+
+    Attributes
+    ----------
+    cov, corr
+        The covariances and the correlations.
+    tau
+        Each entry's threshold.
+    flagged
+        True for a column with no usable variance, whose correlations are NaN, or with a
+        covariance that is 0 only because few of its products are not.
+    """
+
+    cov: Any
+    corr: Any
+    tau: Any
+    flagged: Any
+
+
+def adaptive_cov(
+    X: Any, psd: bool = True, *, nan_policy: NanPolicy = "propagate", rng: Seed = 0
+) -> AdaptiveCovResult:
+    """Estimate a covariance matrix, with a tau for each entry.
+
+    An entry is Huber's location of the N values ``(x[i] - x[l]) * (y[i] - y[l]) / 2`` over pairs of
+    rows, with tau from the censored equation at level ``N (2 log d + log n) / n``. Up to 400 rows
+    all pairs are used. Past that each row has 20 random partners, so the cost stays linear in n.
+
+    Parameters
+    ----------
+    X : array_like or DataFrame
+        A column for each variable, at most 10,000.
+    psd : bool
+        Whether to make the matrix positive semidefinite: negative eigenvalues of the correlation
+        matrix are set to zero, and the variances are kept.
+    nan_policy : {"propagate", "omit", "raise"}
+        "omit" uses, for each entry, the rows where both columns are present.
+    rng : int, Generator or None
+        Draws the partners.
+
+    Returns
+    -------
+    AdaptiveCovResult
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> result = rr.adaptive_cov(rr.datasets.load_boston()[["rooms", "value"]])
+    >>> round(float(result.corr.loc["rooms", "value"]), 1)
+    0.7
+    """
+    psd, variables = check_flag("psd", psd), Variables.read(X, "X", 0, nan_policy)
+    n_rows, size = variables.values.shape
+    if len(variables.shape) != 1 or size > MOST_COLUMNS:
+        raise DataError(
+            f"X must be a matrix of at most {MOST_COLUMNS:,} columns, not {np.shape(X)}"
+        )
+    if _level_share(n_rows, size) >= 1 or n_rows < 3:
+        raise DataError(f"{n_rows} observations are too few for a covariance of {size} columns")
+    order = generator(rng).permutation(n_rows)
+    cov, tau, units = _entries(variables, order)
+
+    flagged = ~(cov.diagonal() > 0)
+    is_propagated = np.isnan(cov.diagonal()) & (not variables.omit)
+    is_sparse = ((tau == 0) & ~flagged).any(axis=1) & ~flagged
+    reason = "too few values differ to set tau, so some variances or covariances are 0"
+    variables.warn_flagged(is_sparse | flagged & ~is_propagated, reason)
+    spreads = np.sqrt(np.where(flagged, np.nan, cov.diagonal()))
+    corr = cov / np.outer(spreads, spreads)
+    usable = np.ix_(~flagged, ~flagged)
+    if psd and not flagged.all():
+        if np.isnan(corr[usable]).any():
+            raise DataError(
+                "Some pairs of columns have too few rows in common; pass psd=False to get NaN for them"
+            )
+        corr[usable] = _semidefinite(corr[usable])
+        cov = np.where(np.isnan(corr), 0 * cov, corr * np.outer(spreads, spreads))
+    with np.errstate(over="ignore"):
+        matrices = [cov * np.outer(units, units), corr, tau * np.outer(units, units)]
+    if variables.labels is not None:
+        matrices = [pd.DataFrame(each, variables.labels, variables.labels) for each in matrices]
+    return AdaptiveCovResult(
+        matrices[0], matrices[1], matrices[2], variables.labelled(flagged | is_sparse)
+    )
+
+
+def _level_share(n_rows: int, size: int) -> float:
+    return (2 * np.log(size) + np.log(n_rows)) / n_rows
+
+
+@np.errstate(all="ignore")
+def _entries(variables: Variables, order: Any) -> tuple[Floats, Floats, Floats]:
+    """The covariances and taus of the columns over their units, and those units."""
+    columns = np.array(variables.values.T, dtype=float)[:, order]
+    units = np.array([_typical_gap(column[~np.isnan(column)]) for column in columns])
+    columns /= units[:, None]
+    is_complete, size = ~np.isnan(columns).any(axis=1), len(columns)
+    cov, tau = np.full((2, size, size), np.nan)
+    converged = True
+
+    def fill(j: int, others: Any, own: Floats, theirs: Floats) -> bool:
+        products = _differences(theirs)
+        products *= own / 2
+        level = len(own) * _level_share(theirs.shape[1], size)
+        found = huber_locations(products.T, level)
+        cov[j, others], tau[j, others] = cov[others, j], tau[others, j] = found[:2]
+        return bool(found[3].all())
+
+    keep_temporaries()
+    with progress("covariance", size) as bar:
+        for j in range(size):
+            together = np.flatnonzero(is_complete[: j + 1] & is_complete[j])
+            own = _differences(columns[[j]])[0]
+            for at in blocks(len(together), len(own), least=1):
+                converged &= fill(j, together[at], own, columns[together[at]])
+            for k in np.setdiff1d(np.arange(j + 1), together) if variables.omit else ():
+                both = columns[[j, k]][:, ~np.isnan(columns[j] + columns[k])]
+                if both.shape[1] >= 3 and _level_share(both.shape[1], size) < 1:
+                    converged &= fill(j, [k], _differences(both[:1])[0], both[1:])
+            bar.update()
+    if not converged:
+        warn("The equations of some entries were not solved to tolerance", ConvergenceWarning)
+    return cov, tau, units
+
+
+def _differences(columns: Floats) -> Floats:
+    """Each value less those of its partners, the next few rows round a circle."""
+    n_rows = columns.shape[1]
+    n_pairs = n_rows * (n_rows - 1) // 2 if n_rows <= MOST_ROWS_FOR_ALL_PAIRS else n_rows * PARTNERS
+    reach = -(-n_pairs // n_rows)
+    circle = np.hstack([columns[:, 1:], columns[:, :reach]])
+    gaps = sliding_window_view(circle, n_rows, axis=1) - columns[:, None, :]
+    gaps = np.ascontiguousarray(gaps).reshape(len(columns), -1)[:, :n_pairs]
+    return gaps if np.abs(columns).max() < 1e60 else gaps.clip(-1e60, 1e60)
+
+
+def _typical_gap(column: Floats) -> float:
+    """A power of two, so that dividing by it loses nothing."""
+    gaps = np.abs(column - median(column)) if len(column) else column
+    return 2.0 ** round(math.log2(median(gaps[gaps > 0]))) if gaps.any() else 1.0
+
+
+def _semidefinite(corr: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(corr)
+    if values[0] >= 0:
+        return corr
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)
+    return root @ root.T

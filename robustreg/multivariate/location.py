@@ -1,0 +1,134 @@
+"""Means of heavy-tailed samples."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from robustreg._arguments import check_choice, check_positive, warn
+from robustreg._data.many import NanPolicy, Variables
+from robustreg._solvers.huber.means import MeanMethod, Means, column_means
+from robustreg.exceptions import ConvergenceWarning, DataError
+from robustreg.inference.intervals import SkewIntervals
+
+MeanInterval = Literal["skew", "wald"]
+
+
+@dataclass(frozen=True)
+class AdaptiveMeanResult:
+    """The result of :func:`adaptive_mean`: scalars for one sample, and arrays or Series for many.
+
+    Attributes
+    ----------
+    mean
+        The estimate.
+    bse
+        Its standard error.
+    tau
+        The threshold at which deviations were clipped.
+    nobs, n_clipped
+        How many values were used, and how many of them were clipped.
+    allowance
+        How far the interval is stretched, to the side of its sign, for skewness.
+    flagged
+        True where there is no standard error: the values are missing, too few or nearly constant.
+    converged
+    """
+
+    mean: Any
+    bse: Any
+    tau: Any
+    nobs: Any
+    n_clipped: Any
+    allowance: Any
+    converged: Any
+
+    @property
+    def flagged(self) -> Any:
+        return np.isnan(self.bse)
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """The ends of the interval at level ``1 - alpha``, along the last axis."""
+        bounds = self._intervals().conf_int(alpha)
+        return pd.DataFrame(bounds, self.mean.index) if isinstance(self.mean, pd.Series) else bounds
+
+    def pvalue(self, value: Any = 0.0) -> Any:
+        """The least `alpha` at which the interval leaves out `value`."""
+        return self._intervals().pvalue(value)
+
+    def _intervals(self) -> SkewIntervals:
+        return SkewIntervals(self.mean, self.bse, self.allowance, self.nobs - 1)
+
+
+def adaptive_mean(
+    x: Any,
+    method: MeanMethod = "huber",
+    z: float | None = None,
+    *,
+    axis: int | None = 0,
+    interval: MeanInterval = "skew",
+    nan_policy: NanPolicy = "propagate",
+) -> AdaptiveMeanResult:
+    """Estimate a mean, clipping the largest deviations at a threshold chosen from the data.
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        A sample, or many side by side.
+    method : {"huber", "truncated", "pairwise"}
+        "huber" solves for Huber's location and tau together. "truncated" averages the raw values
+        clipped at tau, so it depends on their origin. "pairwise" takes tau from the differences
+        between values, then Huber's location.
+    z : float, optional
+        The confidence parameter, ``log n`` by default. About this many values are clipped at most.
+    axis : int or None
+        The axis along which each sample lies. Each gets its own tau. None pools all values.
+    interval : {"skew", "wald"}
+        Whether the interval allows for the bias of clipping one long tail.
+    nan_policy : {"propagate", "omit", "raise"}
+        Missing values give NaN, are left out, or are an error, as in SciPy.
+
+    Returns
+    -------
+    AdaptiveMeanResult
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> result = rr.adaptive_mean([11, 12.5, 90, 13, 15.5])
+    >>> round(result.mean, 3), result.n_clipped
+    (14.351, 1)
+    """
+    check_choice("method", method, MeanMethod)
+    check_choice("interval", interval, MeanInterval)
+    variables = Variables.read(x, "x", axis, nan_policy)
+    means = estimate_means(variables, method, z)
+    warn_unusable(variables, means, np.isnan(means.bse))
+    if interval == "wald":
+        means = means._replace(allowance=0 * means.allowance)
+    return AdaptiveMeanResult(*map(variables.labelled, means))
+
+
+def estimate_means(variables: Variables, method: MeanMethod, z: float | None) -> Means:
+    n_rows = len(variables.values)
+    if n_rows < 2:
+        raise DataError(
+            f"{variables.name} has 1 observation; a mean with an error needs at least 2"
+        )
+    z = None if z is None else check_positive("z", z, below=n_rows)
+    parts = [column_means(block, method, z, variables.omit) for _, block in variables.blocks()]
+    means = Means(*map(np.concatenate, zip(*parts, strict=True)))
+    if (~means.converged & ~np.isnan(means.mean)).any():
+        warn(
+            "The equations of a mean were not solved to tolerance; see converged",
+            ConvergenceWarning,
+        )
+    return means
+
+
+def warn_unusable(variables: Variables, means: Means, flagged: Any) -> None:
+    """One warning for all flagged columns but those that only propagate a NaN."""
+    is_propagated = np.isnan(means.mean) & (not variables.omit)
+    reason = "too few values differ from the rest to set tau, so bse is NaN"
+    variables.warn_flagged(flagged & ~is_propagated, reason)

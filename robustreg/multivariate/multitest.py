@@ -1,0 +1,155 @@
+"""Tests of many means at once."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.multitest import multipletests, multitest_alias
+
+from robustreg._arguments import check_choice, check_positive, listed
+from robustreg._data.arrays import as_floats
+from robustreg._data.many import NanPolicy, Variables
+from robustreg._solvers.huber.means import Means
+from robustreg.exceptions import DataError
+from robustreg.inference.intervals import SkewIntervals, TailIntervals
+from robustreg.multivariate.location import estimate_means, warn_unusable
+
+TestInterval = Literal["tail", "skew", "wald"]
+
+
+@dataclass(frozen=True)
+class MeanTestResult:
+    """The result of :func:`mean_test`, with an entry for each column. Frames give Series.
+
+    Attributes
+    ----------
+    effect, bse
+        The adaptive mean, or the difference of the two, and its standard error.
+    pvalues, pvalues_adjusted, rejected
+        Two-sided p-values, those after the correction, and the decisions at `alpha`.
+    flagged
+        True where there is no test. Such columns do not count in the correction.
+    """
+
+    effect: Any
+    bse: Any
+    pvalues: Any
+    pvalues_adjusted: Any
+    rejected: Any
+    flagged: Any
+
+    def summary_frame(self) -> pd.DataFrame:
+        """The attributes as the columns of a frame."""
+        return pd.DataFrame(
+            {k: v if np.ndim(v) == 1 else np.ravel(v) for k, v in vars(self).items()}
+        )
+
+
+def mean_test(
+    x: Any,
+    y: Any = None,
+    value: Any = 0.0,
+    alpha: float = 0.05,
+    method: str = "fdr_bh",
+    *,
+    interval: TestInterval = "tail",
+    axis: int = 0,
+    nan_policy: NanPolicy = "propagate",
+) -> MeanTestResult:
+    """Test every column's mean, or its difference between two samples, and correct for their number.
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        A column for each variable.
+    y : array_like or DataFrame, optional
+        A second, independent sample of the same variables. Frames are matched by label.
+    value : float or array_like
+        The mean, or the mean of `x` less that of `y`, under the null hypothesis.
+    alpha : float
+        The level of the error rate that `method` controls.
+    method : str
+        A method of statsmodels' ``multipletests``. The default controls the false discovery rate.
+    interval : {"tail", "skew", "wald"}
+        The interval that the p-values invert. "skew" is that of :func:`adaptive_mean`, which holds
+        near the 5% level. "tail" lets its allowance grow with the square of the critical value, as
+        the very small p-values of multiple testing need.
+    axis : int
+        The axis along which each sample lies.
+    nan_policy : {"propagate", "omit", "raise"}
+        As in SciPy.
+
+    Returns
+    -------
+    MeanTestResult
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import robustreg as rr
+    >>> x = np.random.default_rng(1).standard_t(3, (100, 500))
+    >>> x[:, :3] += 1.5
+    >>> np.flatnonzero(rr.mean_test(x).rejected).tolist()
+    [0, 1, 2]
+    """
+    check_choice("interval", interval, TestInterval)
+    alpha = check_positive("alpha", alpha, below=1)
+    if method not in multitest_alias:
+        raise ValueError(
+            f"method must be one of {listed(dict.fromkeys(multitest_alias.values()))}, not {method!r}"
+        )
+    first = Variables.read(x, "x", axis, nan_policy)
+    means = estimate_means(first, "huber", None)
+    if y is None:
+        df = means.nobs - 1.0
+    else:
+        second = Variables.read(y, "y", axis, nan_policy)
+        order = _matching(first, second.labels, second.shape, "y")
+        other = Means(
+            *(each[order] for each in _or_plain(second, estimate_means(second, "huber", None)))
+        )
+        is_flat = (means.tau == 0) & (other.tau == 0)
+        means = _or_plain(first, means)
+        bse = np.where(is_flat, np.nan, np.hypot(means.bse, other.bse))
+        with np.errstate(all="ignore"):  # Welch's
+            df = 1 / sum((each.bse / bse) ** 4 / (each.nobs - 1) for each in (means, other))
+        allowance = means.allowance - other.allowance
+        means = means._replace(mean=means.mean - other.mean, bse=bse, allowance=allowance)
+    effect, bse, allowance = means.mean, means.bse, means.allowance
+    warn_unusable(first, means, np.isnan(bse))
+    null = as_floats(value, "value")
+    if null.ndim:
+        labels = value.index if isinstance(value, pd.Series) else None
+        null = null.ravel()[_matching(first, labels, null.shape, "value")]
+    if not np.isfinite(null).all():
+        raise DataError("value must be finite")
+    kind = TailIntervals if interval == "tail" else SkewIntervals
+    pvalues = kind(effect, bse, allowance * (interval != "wald"), df).pvalue(null)
+
+    tested = ~np.isnan(pvalues)
+    adjusted, rejected = np.full(len(tested), np.nan), np.zeros(len(tested), dtype=bool)
+    if tested.any():
+        with np.errstate(divide="ignore"):
+            rejected[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, method)[:2]
+    return MeanTestResult(*map(first.labelled, (effect, bse, pvalues, adjusted, rejected, ~tested)))
+
+
+def _or_plain(variables: Variables, means: Means) -> Means:
+    """The ordinary mean and error where tau is 0, so that a gene silent in one group is still tested."""
+    flat = np.flatnonzero(means.tau == 0)
+    values = np.asarray(variables.values[:, flat], dtype=float)
+    means.mean[flat], means.allowance[flat] = np.nanmean(values, axis=0), 0
+    means.bse[flat] = np.nanstd(values, axis=0, ddof=1) / np.sqrt(means.nobs[flat])
+    return means
+
+
+def _matching(first: Variables, labels: pd.Index | None, shape: tuple[int, ...], name: str) -> Any:
+    """Where each of x's variables is in another argument."""
+    if shape != first.shape:
+        raise DataError(f"{name} must have x's variables, in shape {first.shape}, but has {shape}")
+    if labels is None or first.labels is None or labels.equals(first.labels):
+        return slice(None)
+    if not labels.is_unique or not first.labels.isin(labels).all():
+        raise DataError(f"{name} must have the same labels as x, each of them once")
+    return labels.get_indexer(first.labels)

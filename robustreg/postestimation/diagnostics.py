@@ -1,0 +1,128 @@
+"""How much each row bears on a fit."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from robustreg._solvers.linalg.sums import quadratic_form, weigh
+from robustreg._typing import Floats
+from robustreg.inference.influence import LONE_LEVERAGE
+
+if TYPE_CHECKING:
+    from robustreg.base.results import RobustResults
+
+
+class RobustInfluence:
+    """Influence measures under statsmodels' names; they are those of OLS when tau is large.
+
+    Deleting a row is approximated by one Newton step at the fitted tau. A row with leverage 1
+    cannot be deleted, and gets NaN.
+
+    Attributes
+    ----------
+    hat_matrix_diag : ndarray
+        Leverage in the design, whether or not the row is clipped.
+    resid_studentized, resid_studentized_internal, resid_studentized_external : ndarray
+        Residuals over the fit's scale, which wild rows do not inflate.
+    dfbeta, dfbetas : ndarray
+        The coefficients less what they would be without the row; plain, and in standard errors.
+    cooks_distance : tuple
+        The distances, and the p-values that statsmodels gives with them.
+    dffits : tuple
+        The change in the row's own fit in standard errors, and the usual threshold for it.
+    """
+
+    def __init__(self, results: "RobustResults") -> None:
+        if results._influence is None:
+            raise ValueError("The fit is exact, so there is no residual spread to measure rows by")
+        self.results, self._influence = results, results._influence
+        self._design = self._influence.design
+        self.nobs, self.k_vars, self.resid = results.nobs, len(results.params), results.resid
+
+    @cached_property
+    def hat_matrix_diag(self) -> Floats:
+        return weigh(self._distances, self._influence.sampling)
+
+    @cached_property
+    def resid_studentized_internal(self) -> Floats:
+        spread = self.results.scale * np.sqrt(self._room)
+        return weigh(self.results.resid, self._root_weights) / spread
+
+    @property
+    def resid_studentized(self) -> Floats:
+        return self.resid_studentized_internal
+
+    @cached_property
+    def resid_studentized_external(self) -> Floats:
+        return self.resid_studentized_internal * np.sqrt(self._influence.variance) / self._spread
+
+    @cached_property
+    def dfbeta(self) -> Floats:
+        return self._influence.unit * self._design.user_params(self._changes.T).T
+
+    @cached_property
+    def dfbetas(self) -> Floats:
+        identity = np.eye(self.k_vars)
+        basis = self._design.user_params(identity)
+        errors = np.sqrt(quadratic_form(basis, self._design.gram)) * self._influence.unit
+        return self.dfbeta / np.outer(self._spread, errors)
+
+    @cached_property
+    def cooks_distance(self) -> tuple[Floats, Floats]:
+        shifts = np.vecdot(self._changes @ self._design.gram, self._changes)
+        distance = shifts / (self.k_vars * self._influence.variance)
+        return distance, special.fdtrc(self.k_vars, self.results.df_resid, distance)
+
+    @cached_property
+    def dffits(self) -> tuple[Floats, float]:
+        own = np.vecdot(self._changes, self._design.matrix)
+        with np.errstate(invalid="ignore"):
+            values = own / (self._spread * np.sqrt(self._distances))
+        return values, 2 * np.sqrt(self.k_vars / self.nobs)
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Every measure, a row for each observation."""
+        names = [f"dfb_{name}" for name in self.results.model.exog_names]
+        frame = pd.DataFrame(self.dfbetas, self.results.model.data.row_labels, names)
+        return frame.assign(
+            cooks_d=self.cooks_distance[0],
+            standard_resid=self.resid_studentized_internal,
+            hat_diag=self.hat_matrix_diag,
+            student_resid=self.resid_studentized_external,
+            dffits=self.dffits[0],
+        )
+
+    def plot_influence(self, **kwargs: Any) -> Any:
+        """statsmodels' ``influence_plot``, with its keywords."""
+        from statsmodels.graphics.regressionplots import influence_plot
+
+        return influence_plot(self.results, **kwargs)
+
+    @cached_property
+    def _distances(self) -> Floats:
+        return quadratic_form(self._design.matrix, self._design.gram)
+
+    @property
+    def _root_weights(self) -> Floats | None:
+        sampling = self._influence.sampling
+        return None if sampling is None else np.sqrt(sampling)
+
+    @cached_property
+    def _room(self) -> Floats:
+        return np.where(self.hat_matrix_diag > LONE_LEVERAGE, np.nan, 1 - self.hat_matrix_diag)
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """The scores' standard deviation with each row left out."""
+        influence, df = self._influence, self.results.df_resid
+        own = weigh(influence.psi**2, influence.sampling) / self._room
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.sqrt((df * influence.variance - own) / np.float64(df - 1))
+
+    @cached_property
+    def _changes(self) -> Floats:
+        influence = self._influence
+        return influence.rows() / np.where(influence.lone, np.nan, 1 - influence.leverage)[:, None]

@@ -1,1 +1,0 @@
-"""statsmodels models and results: data handling, a solver call, a summary."""

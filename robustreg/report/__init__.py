@@ -1,0 +1,1 @@
+"""Summaries and tables, as text, HTML and LaTeX."""
