@@ -8,6 +8,7 @@ __all__ = [
     "ConvergenceWarning",
     "DataError",
     "DegenerateFitWarning",
+    "EmptyCellWarning",
     "FilterWarning",
     "FormulaError",
     "InferenceWarning",
@@ -38,6 +39,10 @@ class FormulaError(ValueError):
 
 class DegenerateFitWarning(ModelWarning):
     """The residuals have no spread for tau to be set by: an exact fit, or a MAD of zero."""
+
+
+class EmptyCellWarning(ModelWarning):
+    """An interaction has cells with no rows, whose columns the design leaves out."""
 
 
 class FilterWarning(ModelWarning):

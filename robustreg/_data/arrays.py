@@ -1,26 +1,42 @@
 """Array-like input as float arrays."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from robustreg._data.columns import require_numbers
-from robustreg._typing import Floats
+from robustreg._typing import Bools, Floats, Ints
 from robustreg.exceptions import DataError, MissingDataError
 
 _USE_DUMMIES = "Use a formula, or code it as dummies with pd.get_dummies."
+# Far above the rounding by which two ways of working out one value differ.
+ROUNDING = 1e-9
+
+Labels: TypeAlias = pd.Index | Ints | None
 
 
-def to_pandas(data: Any) -> Any:
+def to_pandas(data: object) -> Any:
     """Polars and Arrow objects as pandas ones; anything else as it is."""
-    return data.to_pandas() if hasattr(data, "to_pandas") else data
+    if not hasattr(data, "to_pandas"):
+        return data
+    converted = data.to_pandas()
+    is_from_pandas = getattr(getattr(data, "schema", None), "pandas_metadata", None)
+    if isinstance(converted, pd.DataFrame) and not is_from_pandas:
+        for j, dtype in enumerate(converted.dtypes):
+            # Their unordered categories come in the order of the rows.
+            if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+                ordered = converted.iloc[:, j].cat.reorder_categories(
+                    dtype.categories.sort_values()
+                )
+                converted.isetitem(j, ordered)
+    return converted
 
 
-def as_floats(data: Any, name: str) -> Floats:
+def as_floats(data: object, name: str) -> Floats:
     """Numbers of any shape, with NaN for what is missing. Float64 arrays are not copied."""
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return data.astype(float, copy=False)
@@ -49,7 +65,7 @@ def as_floats(data: Any, name: str) -> Floats:
     return as_floats(pd.Series(array) if array.ndim == 1 else pd.DataFrame(array), name)
 
 
-def as_vector(data: Any, name: str) -> Floats:
+def as_vector(data: object, name: str) -> Floats:
     values = as_floats(data, name)
     if values.ndim == 2 and values.shape[1] == 1:
         return values[:, 0]
@@ -58,7 +74,7 @@ def as_vector(data: Any, name: str) -> Floats:
     return values
 
 
-def as_sample(data: Any, name: str) -> Floats:
+def as_sample(data: object, name: str) -> Floats:
     """One non-empty column of finite numbers."""
     values = as_vector(data, name)
     if not len(values):
@@ -73,7 +89,9 @@ def surely_finite(values: Floats) -> bool:
     return math.isfinite(np.vdot(flat, flat))
 
 
-def require_finite(values: Floats, labels: Sequence[Any], index: Any, remedy: str | None) -> None:
+def require_finite(
+    values: Floats, labels: Sequence[str], index: Labels, remedy: str | None
+) -> None:
     """Refuse infinity, and NaN too unless `remedy` is None. `labels` start the message."""
     if surely_finite(values):
         return
@@ -89,7 +107,38 @@ def require_finite(values: Floats, labels: Sequence[Any], index: Any, remedy: st
             )
 
 
-def describe_rows(mask: Any, index: Any) -> str:
+def describe_rows(mask: Bools, index: Labels) -> str:
     first, count = int(mask.argmax()), np.count_nonzero(mask)
     label = first if index is None else index[first]
     return f"row {label}" if count == 1 else f"{count} rows (the first is row {label})"
+
+
+def missing_rows(columns: Iterable[object], n_rows: int) -> Bools:
+    missing = np.zeros(n_rows, dtype=bool)
+    for column in columns:
+        absent = np.asarray(
+            pd.isna(column.to_flat_index() if isinstance(column, pd.Index) else column)
+        )
+        missing |= absent if absent.ndim == 1 else absent.any(axis=tuple(range(1, absent.ndim)))
+    return missing
+
+
+def same_rows(one: object, other: object, n_rows: int, tolerant: bool = False) -> Bools:
+    """Which rows are equal, or missing in both. None are if a side is None or the shapes differ."""
+    first, second = np.atleast_1d(np.asarray(one), np.asarray(other))
+    if one is None or other is None or first.shape != second.shape or not first.size:
+        return np.zeros(n_rows, dtype=bool)
+    first, second = first.reshape(n_rows, -1), second.reshape(n_rows, -1)
+    if first.dtype.kind in "fiub" and second.dtype.kind in "fiub":
+        equal = (first == second) | (np.isnan(first) & np.isnan(second))
+        if tolerant and not equal.all():
+            size = np.abs(np.nan_to_num(second, posinf=0, neginf=0) * 1.0).max(
+                axis=1, keepdims=True
+            )
+            equal |= np.abs(first * 1.0 - second) <= ROUNDING * size
+    else:
+        gaps = pd.isna(first), pd.isna(second)
+        equal = np.where(gaps[0], np.array(None), first) == np.where(
+            gaps[1], np.array(None), second
+        )
+    return equal.all(axis=1)

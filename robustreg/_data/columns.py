@@ -1,8 +1,10 @@
 """What one column holds, whatever its dtype, and what is wrong with it if it is not numbers."""
 
+import datetime
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +12,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from robustreg._arguments import listed
-from robustreg._typing import Floats
+from robustreg._typing import Floats, Ints
 from robustreg.exceptions import DataError
 
 Kind = Literal["float", "integer", "boolean", "date", "category", "text", "complex"]
@@ -35,6 +37,16 @@ _DATE = re.compile(
     r"\s*(\d{1,4}([-/.])\d{1,2}\2\d{1,4}|\d{4}-(0\d|1[0-2])$"
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})([T ]\d.*)?\s*"
 )
+# A group's bound or range: "<=20", "3+", "20-40", "3 or more", "under 5".
+_BAND = re.compile(
+    r"[<>≤≥]|\d\s*\+$|\d%?\s*(-|\u2013|to)\s*\D?\d|\d [a-z]+ [a-z]+$|^[a-z ]+ \d+$", re.IGNORECASE
+)
+# More levels than these, nearly all of them numbers, are measurements and not groups.
+MOST_BANDS = 20
+# Up to here, numbers with a few words among them may be names, as the chromosomes' are.
+MOST_NAMED = 30
+NULLABLE = {"b": "boolean", "i": "Int64", "u": "Int64"}
+
 _BLANKS = {"", ".", "..", "?", "n/a", "n.a.", "nan", "null", "<na>"}
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
@@ -63,6 +75,58 @@ def to_floats(column: pd.Series) -> Floats:
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 
+def canonical(value: Any) -> Any:
+    """Text in one Unicode form and dates as timestamps, within lists and dicts too."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
+    if type(value) in (list, tuple, set):
+        return type(value)(map(canonical, value))
+    if type(value) is dict:
+        return {canonical(key): canonical(each) for key, each in value.items()}
+    return pd.Timestamp(value) if type(value) is datetime.date else value
+
+
+def codes_and_levels(column: pd.Series, label: str) -> tuple[Ints, list[Hashable]]:
+    """Codes are -1 where missing. Levels are the categories, or else in order of appearance."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, uniques = column.cat.codes.to_numpy(dtype=np.intp), column.cat.categories
+    else:
+        try:
+            codes, uniques = pd.factorize(column)
+        except TypeError:
+            raise DataError(f"{label} holds lists or the like; it needs one value a row") from None
+    position: dict[Hashable, int] = {}
+    merged = [position.setdefault(canonical(level), len(position)) for level in uniques.tolist()]
+    return codes if len(position) == len(merged) else np.array([*merged, -1])[codes], list(position)
+
+
+def plain(column: object) -> object:
+    """A column in a dtype that code can neither trip on nor overflow; anything else as it is."""
+    if not isinstance(column, pd.Series):
+        is_narrow = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+        return np.asarray(column, dtype=np.int64) if is_narrow else column
+    if column.dtype in (float, np.int64, bool):
+        return column
+    kind = "text" if isinstance(column.dtype, pd.StringDtype) else kind_of(column)
+    if kind == "float" or (kind == "integer" and abs(column.dropna()).gt(2**63 - 1).any()):
+        return pd.Series(to_floats(column), column.index, name=column.name)
+    if kind in ("integer", "boolean"):
+        return column.astype(
+            NULLABLE[kind[0]] if column.hasnans else {"i": np.int64, "b": bool}[kind[0]]
+        )
+    if kind == "text" and infer_dtype(column, skipna=True) == "string":
+        codes, levels = codes_and_levels(column, repr(column.name))
+        values = np.array([*levels, np.nan], dtype=object)[codes]
+        return pd.Series(values, column.index, dtype=object, name=column.name)
+    if (
+        kind == "date"
+        and column.dtype == object
+        and infer_dtype(column.dropna()) in ("date", "datetime")
+    ):
+        return pd.to_datetime(column)
+    return column
+
+
 def require_numbers(column: pd.Series, label: str, remedy: str = "") -> Floats:
     """`label` starts the error, and `remedy` ends it where the column is plainly not numbers."""
     kind = kind_of(column)
@@ -73,19 +137,23 @@ def require_numbers(column: pd.Series, label: str, remedy: str = "") -> Floats:
     values = column.dropna().unique().tolist()
     if kind == "text" and (cause := _why_numbers_are_text(values)):
         raise DataError(f"{label} must be numeric, but was read as text: {cause}")
+    if kind == "category" and (cause := _why_numbers_are_categories(values)):
+        raise DataError(f"{label} {cause}")
     holds = {"category": "categories", "complex": "complex numbers"}.get(kind, "text")
     raise DataError(
         f"{label} must be numeric, but holds {holds} such as {listed(values[:3])}. {remedy}".strip()
     )
 
 
-def check_factor(name: str, kind: Kind, levels: Sequence[Any]) -> None:
+def check_factor(name: str, kind: Kind, levels: Sequence[Hashable]) -> None:
     """Refuse a column that would be taken as a factor when the user may well not mean one."""
     label, override = repr(name), f"If it is meant as a factor, write C({name})."
     if kind == "complex":
         raise DataError(f"{label} holds complex numbers; use its real part or its modulus")
     if kind == "date":
         raise DataError(f"{_date_message(label)} {override}")
+    if kind == "category" and (cause := _why_numbers_are_categories(levels)):
+        raise DataError(f"{label} {cause} {override}")
     if kind != "text":
         return
     texts = [str(level) for level in levels]
@@ -94,7 +162,12 @@ def check_factor(name: str, kind: Kind, levels: Sequence[Any]) -> None:
             f"{label} holds dates as text, such as {texts[0]!r}. Parse them with pd.to_datetime "
             f"and derive a number, such as the days since the first. {override}"
         )
-    if cause := _why_numbers_are_text(levels):
+    if not _are_bands(texts) and (cause := _why_numbers_are_text(levels)):
+        words = [text for text in texts if text.isalpha() and not _is_blank(text)]
+        if words and len(levels) <= MOST_NAMED:
+            raise DataError(
+                f"{label} mixes numbers and words. {override} If it is numeric, {cause}"
+            )
         raise DataError(f"{label} looks numeric, but was read as text: {cause} {override}")
     if blanks := [text for text in texts if _is_blank(text)]:
         raise DataError(
@@ -108,8 +181,27 @@ def check_factor(name: str, kind: Kind, levels: Sequence[Any]) -> None:
         if len(same) > 1:
             raise DataError(
                 f"{label} has the levels {listed(same)}, which differ only in spaces or case. "
-                f"Merge them with .str.strip().str.lower(), or write C({name}) to keep them apart."
+                f"Write C({name}) to keep them apart, or merge them with .str.strip().str.lower()."
             )
+
+
+def _are_bands(texts: list[str]) -> bool:
+    if len(texts) > MOST_BANDS:
+        return False
+    bands = [text for text in texts if _BAND.search(text.strip())]
+    others = [text for text in texts if text not in bands and _NUMBER.fullmatch(text)]
+    return bool(bands) and all(text.strip().isdigit() for text in others)
+
+
+def _why_numbers_are_categories(levels: Sequence[Hashable]) -> str | None:
+    """pandas reads a Stata or SPSS number as categories if any of its values has a label."""
+    labels = [level for level in levels if isinstance(level, str)]
+    if not labels or not any(isinstance(level, int | float) for level in levels):
+        return None
+    return (
+        f"is a number with labels for only some values, such as {listed(labels, 3)}. Read the file "
+        "with convert_categoricals=False, and set any codes for missing values to NaN."
+    )
 
 
 def _date_message(label: str) -> str:
@@ -129,7 +221,7 @@ def _mostly(pattern: re.Pattern[str], texts: Sequence[str]) -> bool:
     return sum(bool(pattern.fullmatch(text)) for text in filled) > len(filled) / 2
 
 
-def _why_numbers_are_text(values: Sequence[Any]) -> str | None:
+def _why_numbers_are_text(values: Sequence[Hashable]) -> str | None:
     texts = [str(value) for value in values]
     if not _mostly(_NUMBER, texts):
         return None

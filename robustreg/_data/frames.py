@@ -1,26 +1,29 @@
 """The data that a formula is evaluated on."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustreg._data.arrays import to_pandas
-from robustreg._data.rows import Rows
-from robustreg.exceptions import DataError
+from robustreg._data.rows import Rows, suggest_column
+from robustreg._typing import Ints
+from robustreg.exceptions import DataError, FormulaError
 
 
 class Table:
     """The selected rows of a frame, and `extras`: variables beside it that have the same rows."""
 
-    def __init__(self, rows: Rows, extras: dict[str, Any]) -> None:
+    def __init__(self, rows: Rows, extras: dict[Hashable, object]) -> None:
         assert rows.frame is not None
         self.rows, self.extras = rows, extras
-        self.index, self.labels = rows.index, rows.frame.columns
+        self.index: pd.Index = rows.index
+        self.labels = rows.frame.columns
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def of(cls, data: object) -> "Table":
         """From a pandas, polars or Arrow frame, a mapping of columns, or records."""
         data, extras = to_pandas(data), {}
         if isinstance(data, Mapping):
@@ -41,18 +44,45 @@ class Table:
                 f"not {type(data).__name__}"
             )
         # The shallow copy keeps its rows if the user later sorts or filters the frame in place.
-        return cls(Rows(len(data), data.index, data.copy(deep=False)), extras)
+        return cls(
+            Rows(n_given=len(data), given_index=data.index, frame=data.copy(deep=False)), extras
+        )
+
+    def whole(self) -> "Table":
+        """With every row that was given."""
+        return self if self.rows.used is None else self.take(None)
+
+    def take(self, at: Ints | None) -> "Table":
+        return Table(replace(self.rows, used=at, subset=None), self.extras)
+
+    def require_rows(self, result: Any, code: str) -> Any:
+        """What `code` gave, as a Series or a matrix with these rows."""
+        if np.ndim(result) not in (1, 2) or len(result) != len(self):
+            raise FormulaError(
+                f"{code} must give a value for each of the {len(self)} rows, but gives "
+                f"{type(result).__name__} of shape {np.shape(result)}."
+            )
+        if not isinstance(result, pd.Series | pd.DataFrame):
+            return pd.Series(result) if np.ndim(result) == 1 else np.asarray(result)
+        if not result.index.equals(self.index):
+            is_unlabelled = result.index.equals(pd.RangeIndex(len(self)))
+            if not is_unlabelled or set(self.index) == set(result.index):
+                raise FormulaError(f"{code} gives rows that are not those of the data, in order")
+        return result
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __contains__(self, label: Any) -> bool:
+    def __contains__(self, label: Hashable) -> bool:
         return label in self.extras or label in self.labels
 
-    def __getitem__(self, label: Any) -> Any:
+    def __getitem__(self, label: Hashable) -> Any:
+        if label not in self:
+            hint = suggest_column(str(label), self.labels)
+            raise DataError(f"The new data have no column {label!r}. {hint}")
         if label not in self.extras:
             return self.rows.column(label)
-        value = self.rows.align(self.extras[label], label)
+        value = self.rows.align(self.extras[label], str(label))
         if isinstance(value, np.ndarray) and value.ndim == 2:
             return value
-        return (pd.Series(value) if value.ndim == 1 else value).set_axis(self.index)
+        return (pd.Series if value.ndim == 1 else pd.DataFrame)(value).set_axis(self.index)

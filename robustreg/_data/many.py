@@ -20,34 +20,35 @@ NanPolicy = Literal["propagate", "omit", "raise"]
 class Variables:
     """`values` has a column for each variable. `shape` and `labels` are those of one result each."""
 
-    values: Any
+    values: np.ndarray
     shape: tuple[int, ...]
     labels: pd.Index | None
     omit: bool
     name: str
 
     @classmethod
-    def read(cls, data: Any, name: str, axis: int | None, nan_policy: NanPolicy) -> "Variables":
+    def read(cls, data: object, name: str, axis: int | None, nan_policy: NanPolicy) -> "Variables":
         check_choice("nan_policy", nan_policy, NanPolicy)
         data = to_pandas(data)
         # Narrow numbers are widened a block at a time.
-        is_plain = type(data) is np.ndarray and data.dtype.kind in "fiub"
-        values = data if is_plain else as_floats(data, name)
+        values = (
+            data
+            if type(data) is np.ndarray and data.dtype.kind in "fiub"
+            else as_floats(data, name)
+        )
         if not values.size or not values.ndim:
             raise DataError(
                 f"{name} must be an array with values in it, but has shape {values.shape}"
             )
         if axis is None:
-            return cls(values.reshape(-1, 1), (), None, nan_policy == "omit", name)._checked(
-                nan_policy
-            )
-        axis = check_count("axis", axis, -values.ndim, values.ndim - 1)
-        values = np.moveaxis(values, axis, 0)
-        labels = data.axes[1 - axis % 2] if isinstance(data, pd.DataFrame) else None
-        matrix = values.reshape(len(values), -1)
-        return cls(matrix, values.shape[1:], labels, nan_policy == "omit", name)._checked(
-            nan_policy
-        )
+            values, labels = values.reshape(-1), None
+        else:
+            axis = check_count("axis", axis, -values.ndim, values.ndim - 1)
+            values = np.moveaxis(values, axis, 0)
+            labels = data.axes[1 - axis % 2] if isinstance(data, pd.DataFrame) else None
+        matrix, omit = values.reshape(len(values), -1), nan_policy == "omit"
+        read = cls(values=matrix, shape=values.shape[1:], labels=labels, omit=omit, name=name)
+        return read._checked(nan_policy)
 
     def _checked(self, nan_policy: NanPolicy) -> "Variables":
         if self.values.dtype.kind == "f" and not surely_finite(self.values):
@@ -68,7 +69,7 @@ class Variables:
         for at in blocks(self.values.shape[1], max(len(self.values), cells_each), least=1):
             yield at, np.asfortranarray(self.values[:, at], dtype=float)
 
-    def labelled(self, values: Any) -> Any:
+    def labelled(self, values: np.ndarray) -> Any:
         """One value for each variable, as a scalar, an array or a Series, to suit the input."""
         if self.labels is not None:
             return pd.Series(values, self.labels)

@@ -1,25 +1,25 @@
 """The clean data that every model works on, and the way to it from arrays."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from robustreg._arguments import check_choice
 from robustreg._data.arrays import as_floats, as_vector, require_finite, surely_finite, to_pandas
-from robustreg._data.rows import Rows
+from robustreg._data.formula.terms import Terms
+from robustreg._data.rows import Rows, with_levels_of
 from robustreg._data.weights import Weights, read_weights
 from robustreg._solvers.resistant.filter import find_dummies
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError
 
-if TYPE_CHECKING:
-    from robustreg._data.formula.terms import Terms
-
 Missing = Literal["none", "drop", "raise"]
 NO_WEIGHTS = Weights()
 MOST_CELLS_COPIED = 2**22
+WITNESS_CELLS = 2**14
 
 
 @dataclass(slots=True)
@@ -35,22 +35,30 @@ class Observations:
     rows: Rows
     weights: Weights = NO_WEIGHTS
     yname: str = "y"
-    xnames: list[Any] | None = None
+    xnames: list[Hashable] | None = None
     n_missing: int = 0
     n_weightless: int = 0
-    terms: "Terms | None" = None
+    terms: Terms | None = None
     witness: Floats | None = None
+
+    @property
+    def frame(self) -> pd.DataFrame | None:
+        """The rows of the user's frame that the model uses. They are taken on each call."""
+        frame, used = self.rows.frame, self.rows.used
+        return frame if frame is None or used is None else frame.iloc[used]
 
     def with_counts(self, counts: Floats) -> "Observations":
         """These observations with new frequency weights; rows with none are left out."""
         keep = counts > 0
         weights = self.weights._replace(counts=None if self.weights.counts is None else counts)
-        rows: Any = {
-            "endog": self.endog[keep],
-            "exog": self.exog[keep],
-            "rows": self.rows.where(keep),
-        }
-        return replace(self, **rows, weights=weights.where(keep), witness=None)
+        return replace(
+            self,
+            endog=self.endog[keep],
+            exog=self.exog[keep],
+            rows=self.rows.where(keep),
+            weights=weights.where(keep),
+            witness=None,
+        )
 
     def dummies_and_continuous(self) -> tuple[Bools, Bools]:
         """Two masks over the columns.
@@ -59,11 +67,11 @@ class Observations:
         are already in (as the square of x is after x) are in neither: they are not elliptical.
         """
         dummies, derived = find_dummies(self.exog), np.zeros(self.exog.shape[1], dtype=bool)
-        covered: set[Any] = set()
+        covered: set[Hashable] = set()
         for term, columns in {} if self.terms is None else self.terms.info.term_slices.items():
             kinds = {factor.levels is None for factor in term.factors}
             sources = {label for factor in term.factors for label in factor.columns.values()}
-            is_basis = any(each.width > 1 and each.expression.is_stateful for each in term.factors)
+            is_basis = any(each.width > 1 and each.expression.calls for each in term.factors)
             dummies[columns] |= kinds == {False}
             derived[columns] = len(kinds) == 2 or is_basis or sources <= covered
             covered |= set() if (dummies | derived)[columns].any() else sources
@@ -94,7 +102,7 @@ def default_names(exog: Floats) -> list[str]:
 
 
 def from_arrays(
-    endog: Any, exog: Any, sampling: Any, counts: Any, missing: Missing
+    endog: object, exog: object, sampling: object, counts: object, missing: Missing
 ) -> Observations:
     remedy = missing_remedy(missing)
     if exog is None:
@@ -113,9 +121,13 @@ def from_arrays(
         raise DataError(
             f"exog is empty, with shape {matrix.shape}: there are no observations to fit"
         )
-    rows = Rows(len(y), index, exog.copy(deep=False) if isinstance(exog, pd.DataFrame) else None)
+    rows = Rows(
+        n_given=len(y),
+        given_index=index,
+        frame=exog.copy(deep=False) if isinstance(exog, pd.DataFrame) else None,
+    )
     if sampling is None and counts is None and surely_finite(y) and surely_finite(matrix):
-        return _detached(Observations(y, matrix, rows, NO_WEIGHTS, yname, xnames))
+        return _detached(Observations(endog=y, exog=matrix, rows=rows, yname=yname, xnames=xnames))
 
     weighted, weights = read_weights(rows, sampling, counts, remedy)
     if weighted.used is not None:
@@ -133,8 +145,17 @@ def from_arrays(
     require_finite(y, [f"endog {yname!r}"], used.labels, remedy)
     labels = [f"exog column {name!r}" for name in xnames or default_names(matrix)]
     require_finite(matrix, labels, used.labels, remedy)
-    dropped = len(weighted) - len(used), len(rows) - len(weighted)
-    return _detached(Observations(y, matrix, used, weights.where(keep), yname, xnames, *dropped))
+    data = Observations(
+        endog=y,
+        exog=matrix,
+        rows=used,
+        weights=weights.where(keep),
+        yname=yname,
+        xnames=xnames,
+        n_missing=len(weighted) - len(used),
+        n_weightless=len(rows) - len(weighted),
+    )
+    return _detached(data)
 
 
 def _detached(data: Observations) -> Observations:
@@ -149,12 +170,16 @@ def _detached(data: Observations) -> Observations:
 
 
 def _some_rows(matrix: Floats) -> Floats:
-    return matrix[:: matrix.size // 2**14 + 1]
+    return matrix[:: matrix.size // WITNESS_CELLS + 1]
 
 
-def _labels(endog: Any, exog: Any) -> tuple[pd.Index | None, str, list[Any] | None]:
+def _labels(endog: object, exog: Any) -> tuple[pd.Index | None, str, list[Hashable] | None]:
     indexes = [data.index for data in (endog, exog) if isinstance(data, (pd.Series, pd.DataFrame))]
-    if len(indexes) == 2 and len(endog) == len(exog) and not indexes[0].equals(indexes[1]):
+    if (
+        len(indexes) == 2
+        and len(indexes[0]) == len(exog)
+        and not indexes[0].equals(with_levels_of(*indexes))
+    ):
         raise DataError(
             "The indexes of endog and exog differ. Align them, as with endog.loc[exog.index], "
             "or pass arrays to match rows by position."
@@ -164,7 +189,7 @@ def _labels(endog: Any, exog: Any) -> tuple[pd.Index | None, str, list[Any] | No
     return index, str(ynames[0]) if ynames else "y", xnames
 
 
-def column_names(data: Any) -> list[Any] | None:
+def column_names(data: Any) -> list[Hashable] | None:
     if hasattr(data, "design_info"):  # a matrix from patsy
         return list(data.design_info.column_names)
     if hasattr(data, "to_pandas"):

@@ -1,17 +1,19 @@
 """Which of the user's rows a model uses, so that weights and groups can follow them."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from robustreg._arguments import listed
-from robustreg._data.arrays import to_pandas
+from robustreg._data.arrays import Labels, to_pandas
 from robustreg._typing import Bools, Ints
 from robustreg.exceptions import DataError
+
+Aligned: TypeAlias = pd.Series | pd.DataFrame | np.ndarray
 
 
 @dataclass(slots=True)
@@ -43,11 +45,11 @@ class Rows:
         return self.given_index[self.used]
 
     @property
-    def labels(self) -> Any:
+    def labels(self) -> Labels:
         """Labels for messages: the index, or the positions in the user's arrays."""
         return self.used if self.given_index is None else self.index
 
-    def labels_where(self, mask: Bools) -> Any:
+    def labels_where(self, mask: Bools) -> pd.Index | Ints:
         return np.flatnonzero(mask) if self.labels is None else self.labels[mask]
 
     def where(self, keep: Bools) -> "Rows":
@@ -55,11 +57,11 @@ class Rows:
             return self
         return replace(self, used=np.flatnonzero(keep) if self.used is None else self.used[keep])
 
-    def select(self, subset: Any) -> "Rows":
+    def select(self, subset: object) -> "Rows":
         """The rows of ``frame.loc[subset]``."""
         positions = pd.Series(np.arange(self.n_given), index=self.given_index)
         try:
-            used = np.atleast_1d(positions.loc[to_pandas(subset)])
+            used = np.atleast_1d(positions.loc[with_levels_of(self.given_index, to_pandas(subset))])
         except (KeyError, IndexError, TypeError, ValueError, pd.errors.IndexingError) as error:
             raise DataError(
                 f"subset must be a boolean mask over the rows, or a list of their labels: {error}"
@@ -71,16 +73,24 @@ class Rows:
             )
         return replace(self, used=used, subset=used)
 
-    def column(self, label: Any) -> pd.Series:
+    def column(self, label: Hashable) -> pd.Series:
         assert self.frame is not None
         column = self.frame[label]
         if column.ndim != 1:
             raise DataError(f"The data have more than one column named {label!r}; rename them")
+        if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):  # a dictionary
+            categories = column.array.__arrow_array__().to_pandas().array
+            column = pd.Series(categories, column.index, name=label)
         return column if self.used is None else column.iloc[self.used]
 
-    def align(self, value: Any, name: str) -> Any:
-        """The selected rows of a column name, a pandas object (by index) or an array (by position)."""
+    def align(self, value: Any, name: str) -> Aligned:
+        """The selected rows of a named column or level of the index, of a pandas object (matched by
+        index) or of an array (by position).
+        """
         if isinstance(value, str):
+            is_column = self.frame is not None and value in self.frame.columns
+            if not is_column and (index := self.index) is not None and value in index.names:
+                return index.get_level_values(value).to_series(index=index)
             if self.frame is None:
                 raise DataError(
                     f"{name}={value!r} names a column, but there is no frame to find it in: the "
@@ -91,7 +101,7 @@ class Rows:
                 raise DataError(f"{name}={value!r} is not a column of the data. {hint}")
             return self.column(value)
         if isinstance(value, (pd.Series, pd.DataFrame)) and self.given_index is not None:
-            return self._by_label(value, name)
+            return self._by_label(with_levels_of(self.given_index, value), name)
         value = to_pandas(value)
         if not isinstance(value, (pd.Series, pd.DataFrame, np.ndarray)):
             if np.ndim(value) == 0:
@@ -101,7 +111,7 @@ class Rows:
             value = pd.Series(value) if np.ndim(value) == 1 else np.asarray(value)
         return self._by_position(value, name)
 
-    def _by_position(self, value: Any, name: str) -> Any:
+    def _by_position(self, value: Aligned, name: str) -> Aligned:
         length = len(value) if value.ndim else 0
         if length == self.n_given:
             return value if self.used is None else value.take(self.used, axis=0)
@@ -117,7 +127,7 @@ class Rows:
             "Give one value for each row."
         )
 
-    def _by_label(self, value: Any, name: str) -> Any:
+    def _by_label(self, value: pd.Series | pd.DataFrame, name: str) -> Aligned:
         assert self.given_index is not None
         if value.index.equals(self.given_index):
             return self._by_position(value, name)
@@ -132,13 +142,31 @@ class Rows:
         if (absent := positions < 0).any():
             raise DataError(
                 f"{name} (length {len(value)}) has no value for the rows labelled "
-                f"{listed(self.labels[absent][:3])}; a Series is aligned by its index. Give one "
+                f"{listed(self.labels_where(absent)[:3])}; a Series is aligned by its index. Give one "
                 "value for each row, or pass .to_numpy() to match rows by position."
             )
         return value.take(positions, axis=0)
 
 
-def suggest_column(name: str, columns: Iterable[Any]) -> str:
+def with_levels_of(index: pd.Index | None, value: object) -> object:
+    """`value` with its index's levels in the order of `index`, since pandas pairs them by position."""
+    own = value.index if isinstance(value, pd.Series | pd.DataFrame) else value
+    if not (isinstance(index, pd.MultiIndex) and isinstance(own, pd.MultiIndex)):
+        return value
+    if all(
+        a == b or a not in index.names or a is None
+        for a, b in zip(own.names, index.names, strict=False)
+    ):
+        return value
+    if set(own.names) != set(index.names):
+        raise DataError(
+            f"An index with the levels {listed(own.names)} cannot be matched with the data's, "
+            f"{listed(index.names)}. Give the levels the same names."
+        )
+    return value.reorder_levels(index.names)  # type: ignore[attr-defined]
+
+
+def suggest_column(name: str, columns: Iterable[Hashable]) -> str:
     """A sentence for someone who asked for a column that is not there."""
     known = {str(column).strip().casefold(): column for column in columns}
     if len(known) == 1 and any(mark in next(iter(known)) for mark in ";\t|,"):

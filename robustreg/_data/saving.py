@@ -3,21 +3,22 @@
 The user's frame is never part of it, and nothing in a formula is evaluated again on loading.
 """
 
+import ast
 import importlib
+import io
 import pickle
+import re
 import sys
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
 
 from robustreg._data.formula.expression import Expression
 from robustreg._data.formula.factors import Factor
-from robustreg._data.formula.terms import Terms
+from robustreg._data.formula.terms import FEWEST_IDENTIFIED, Subterm, Terms
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows
 from robustreg._data.weights import Weights
@@ -67,77 +68,91 @@ def _index_from_state(state: State) -> pd.Index:
 
 
 def terms_state(terms: Terms) -> State:
-    def subterm_state(subterm: Any) -> State:
-        codings = subterm.contrast_matrices.items()
-        return {
-            "factors": [factor.name() for factor in subterm.factors],
-            "codings": {f.name(): (coding.matrix, coding.column_suffixes) for f, coding in codings},
-            "n_columns": subterm.num_columns,
-        }
-
     return {
         "formula": terms.formula,
-        "column_names": list(terms.info.column_names),
-        "factors": {
-            factor.name(): {
-                "source": factor.expression.source,
-                "columns": factor.columns,
-                "levels": factor.levels,
-                "width": factor.width,
-                "learnt": factor.expression.learnt,
-                "names": _names_state(factor.expression.names),
-            }
-            for factor in terms.info.factor_infos
-        },
-        "terms": [
-            ([factor.name() for factor in term.factors], [subterm_state(each) for each in subterms])
-            for term, subterms in terms.info.term_codings.items()
-        ],
+        "column_names": terms.column_names,
+        "factors": {code: _factor_state(factor) for code, factor in terms.factors.items()},
+        "terms": [(codes, [each._asdict() for each in parts]) for codes, parts in terms.terms],
+        "omitted": sorted(terms.omitted),
+        "empty": terms.empty,
     }
 
 
-def terms_from_state(state: State, names: Mapping[str, Any] | None = None) -> Terms:
-    """`names` gives each factor's functions and constants, in place of the saved ones."""
-    factors, infos = {}, {}
-    for code, saved in state["factors"].items():
-        expression = Expression(
-            code, names[code] if names else _SavedNames(saved["names"]), saved["source"]
-        )
-        expression.learnt = saved["learnt"]
-        factors[code] = factor = Factor(
-            expression, saved["columns"], saved["levels"], saved["width"]
-        )
-        if factor.levels is None:
-            infos[factor] = patsy.FactorInfo(factor, "numerical", {}, num_columns=factor.width)
-        else:
-            infos[factor] = patsy.FactorInfo(factor, "categorical", {}, categories=factor.levels)
-
-    def subterm(saved: State) -> patsy.SubtermInfo:
-        codings = {factors[code]: patsy.ContrastMatrix(*c) for code, c in saved["codings"].items()}
-        return patsy.SubtermInfo([*map(factors.get, saved["factors"])], codings, saved["n_columns"])
-
-    codings = OrderedDict(
-        (patsy.Term([factors[code] for code in codes]), [subterm(each) for each in subterms])
-        for codes, subterms in state["terms"]
+def terms_from_state(state: State) -> Terms:
+    return Terms(
+        formula=state["formula"],
+        column_names=state["column_names"],
+        factors={code: _factor_from_state(code, saved) for code, saved in state["factors"].items()},
+        terms=[(codes, [Subterm(**each) for each in parts]) for codes, parts in state["terms"]],
+        omitted=frozenset(state.get("omitted", ())),
+        empty=state.get("empty", {}),
     )
-    return Terms(state["formula"], patsy.DesignInfo(state["column_names"], infos, codings))
 
 
-def _names_state(names: Mapping[str, Any]) -> dict[str, str | bytes | None]:
-    """A module by its name, another value as its own pickle, and None for what has no pickle."""
-    if isinstance(names, _SavedNames):
-        return names.saved
+def _factor_state(factor: Factor) -> State:
+    expression = factor.expression
+    return {
+        "source": expression.source,
+        "columns": expression.columns,
+        "levels": factor.levels,
+        "width": factor.width,
+        "learnt": expression.learnt,
+        "digest": expression.digest,
+        "names": _values_state(expression.names, expression.n_given),
+        "statistics": _values_state(expression.statistics, 0),
+    }
 
-    def save(value: Any) -> str | bytes | None:
+
+def _factor_from_state(code: str, saved: State) -> Factor:
+    expression = Expression(
+        code=code,
+        source=saved["source"],
+        columns={str(name): label for name, label in saved["columns"].items()},
+        names=_SavedValues(saved["names"]),
+        statistics=_SavedValues(saved.get("statistics", {})),
+        learnt=_by_call(saved["learnt"], saved["source"]),
+        digest=saved.get("digest"),
+    )
+    return Factor(expression, levels=saved["levels"], width=saved["width"], is_learnt=True)
+
+
+def _by_call(learnt: State, source: str) -> State:
+    """Format 1 has patsy's keys, which number the transforms from left to right."""
+    keys = [re.fullmatch(r"_patsy_stobj(\d+)__(\w+)__", key) for key in learnt]
+    numbered = {int(key[1]): key for key in keys if key}
+    names = {key[2] for key in numbered.values()}
+    calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    calls = [call for call in calls if ast.unparse(call.func) in names]
+    calls.sort(key=lambda call: call.col_offset)
+    return {ast.unparse(call): learnt[numbered[k][0]] for k, call in enumerate(calls)} or learnt
+
+
+def _values_state(values: Mapping[str, object], n_given: int) -> dict[str, str | bytes | None]:
+    """A module by its name, another value as its own pickle, and None for what is not saved."""
+    if isinstance(values, _SavedValues):
+        return values.saved
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> None:
+            size = len(part) if isinstance(part, pd.DataFrame | pd.Series | list) else 0
+            size = len(np.atleast_1d(part)) if isinstance(part, np.ndarray) else size
+            is_data = size >= n_given if isinstance(part, pd.DataFrame) else size == n_given
+            if is_data and n_given >= FEWEST_IDENTIFIED:
+                raise pickle.PicklingError("it holds the user's rows")
+
+    def save(value: object) -> str | bytes | None:
+        if isinstance(value, ModuleType):
+            return value.__name__
         try:
-            return value.__name__ if isinstance(value, ModuleType) else pickle.dumps(value)
-        except (pickle.PicklingError, AttributeError, TypeError):
+            Pickler(file := io.BytesIO()).dump(value)
+        except (pickle.PicklingError, AttributeError, TypeError, NotImplementedError):
             return None
+        return file.getvalue()
 
-    return {name: save(value) for name, value in names.items()}
+    return {name: save(value) for name, value in values.items()}
 
 
-class _SavedNames(Mapping[str, Any]):
+class _SavedValues(Mapping[str, object]):
     """Loaded only to predict, so that a result opens even where the user's function is undefined."""
 
     def __init__(self, saved: dict[str, str | bytes | None]) -> None:
@@ -149,14 +164,14 @@ class _SavedNames(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self.saved)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         saved = self.saved[name]
         try:
             if saved is None:
-                return getattr(sys.modules["__main__"], name)
+                return eval(name, vars(sys.modules["__main__"]))
             return importlib.import_module(saved) if isinstance(saved, str) else pickle.loads(saved)
-        except (ImportError, AttributeError) as error:
+        except (ImportError, AttributeError, NameError) as error:
             raise FormulaError(
-                f"The saved formula uses {name!r}, which cannot be found ({error}). "
-                "Define or install it, then predict again."
+                f"The saved formula uses {name!r}, which cannot be found ({error}). A local function, "
+                "or an object that holds the data, is not saved: define or install it, then predict."
             ) from None

@@ -1,6 +1,6 @@
 """Sampling and frequency weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,14 +38,15 @@ def combine(sampling: Floats, counts: Floats) -> Floats:
 
 
 def read_weights(
-    rows: Rows, sampling: Any, counts: Any, remedy: str | None
+    rows: Rows, sampling: object, counts: object, remedy: str | None
 ) -> tuple[Rows, Weights]:
     """The weights, and the rows that remain without those of weight zero.
 
     Missing weights stay NaN if `remedy` is None, and are otherwise an error that ends with it.
     """
     weights = Weights(
-        _read(rows, sampling, "weights", remedy), _read(rows, counts, "freq_weights", remedy)
+        sampling=_read(rows, sampling, "weights", remedy),
+        counts=_read(rows, counts, "freq_weights", remedy),
     )
     if weights.counts is not None and (broken := weights.counts % 1 > 0).any():
         raise DataError(
@@ -60,7 +61,7 @@ def read_weights(
     return rows.where(keep), weights.where(keep)
 
 
-def _read(rows: Rows, value: Any, name: str, remedy: str | None) -> Floats | None:
+def _read(rows: Rows, value: object, name: str, remedy: str | None) -> Floats | None:
     if value is None:
         return None
     values = as_vector(rows.align(value, name), name)

@@ -1,38 +1,45 @@
 """Passes over the partitions of a Dask DataFrame, and a formula learnt across them."""
 
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from typing import Any, TypeVar
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from robustreg._arguments import warn
 from robustreg._data.arrays import require_finite
-from robustreg._data.formula.factors import Coded, Factor, Values, is_missing
+from robustreg._data.formula.build import warn_of_missing
+from robustreg._data.formula.factors import Coded, Factor, Values, is_missing, learn_transforms
 from robustreg._data.formula.parsing import parse
-from robustreg._data.formula.terms import Terms, plan_terms
+from robustreg._data.formula.terms import Terms, complete_rows, encode, evaluate, plan_terms
 from robustreg._data.frames import Table
-from robustreg._data.limits import MAX_TERM_COLUMNS
-from robustreg._data.saving import terms_from_state, terms_state
-from robustreg._typing import Bools, Floats
-from robustreg.exceptions import DataError, FormulaError, MissingValueWarning
+from robustreg._data.limits import check_term
+from robustreg._data.saving import State, terms_state
+from robustreg._typing import Bools, Floats, Ints
+from robustreg.exceptions import DataError, FormulaError
 
 FAN_IN = 8
-PROBE_ROWS = 1000
+EXAMPLE_ROWS = 1000
+
+Part = TypeVar("Part")
 
 
 def run_pass(
-    frame: Any, step: Callable[[pd.DataFrame, int], Any], merge: Callable[[Any, Any], Any]
+    frame: dd.DataFrame,
+    step: Callable[[pd.DataFrame, int], Part | None],
+    merge: Callable[[Part, Part], Part],
 ) -> Any:
     """`step` of each partition and its number, merged in order. A partition may give None.
 
     Steps are pure functions of their partition, so the scheduler can repeat any that a worker loses.
     """
 
-    def merge_all(*parts: Any) -> Any:
+    def merge_all(*parts: Part | None) -> Part | None:
         present = [part for part in parts if part is not None]
         return reduce(merge, present) if present else None
 
@@ -45,7 +52,7 @@ def run_pass(
     return parts[0].compute()
 
 
-def in_order(frame: Any) -> Iterator[pd.DataFrame]:
+def in_order(frame: dd.DataFrame) -> Iterator[pd.DataFrame]:
     parts = frame.to_delayed()
     for first in range(0, len(parts), 2):
         yield from dask.compute(*parts[first : first + 2])
@@ -53,203 +60,142 @@ def in_order(frame: Any) -> Iterator[pd.DataFrame]:
 
 @dataclass(frozen=True)
 class Coding:
-    """A learnt formula, in a form that can travel to the workers."""
+    """A learnt formula. `centre` is a typical row of ``[z, y]``."""
 
     response: Factor
-    state: dict[str, Any]
-    names: dict[str, Mapping[str, Any]]
-    columns: list[Any]
+    terms: Terms
+    columns: list[Hashable]
     n_rows: int
     n_missing: int
     centre: Floats
 
     @property
-    def terms(self) -> Terms:
-        return terms_from_state(self.state, self.names)
+    def state(self) -> State:
+        return {**terms_state(self.terms), "column_names": self.terms.names}
 
     def rows(self, part: pd.DataFrame) -> tuple[Floats, Bools]:
         """``[z, y]`` for the partition's complete rows, and which those are."""
         table, terms = Table.of(part), self.terms
-        factors = [self.response, *terms.info.factor_infos]
-        values, keep = _evaluate(factors, table)
-        if not keep.any():
-            return np.zeros((0, len(terms.info.column_names) + 1)), keep
-        coded = {factor: factor.encode(values.pop(factor), keep) for factor in factors}
-        rows = terms.fill(coded, int(keep.sum()), spare=1)
-        rows[:, -1:] = coded[self.response]
-        labels = [repr(name) for name in (*terms.info.column_names, self.response.name())]
+        if not len(table):
+            return np.zeros((0, len(terms.names) + 1)), np.zeros(0, dtype=bool)
+        encoded, keep = encode(evaluate([self.response, *terms.factors.values()], table), table)
+        rows = terms.fill(encoded, int(keep.sum()), spare=1)
+        rows[:, -1:] = encoded[self.response.name()]
+        labels = [repr(name) for name in (*terms.names, self.response.name())]
         require_finite(rows, labels, part.index[keep], None)
         return rows, keep
 
 
-def learn_formula(formula: str, frame: Any, namespace: Mapping[str, Any]) -> Coding:
-    meta = Table.of(frame._meta)
-    response, terms = parse(formula, meta, namespace)
+def learn_formula(formula: str, frame: dd.DataFrame, namespace: Mapping[str, object]) -> Coding:
+    """The levels and columns are learnt as in memory, from rows that show every level and cell."""
+    meta = Table.of(pd.DataFrame(columns=frame.columns))
+    factors, terms = parse(formula, meta, namespace)
     if meta.extras:
         raise FormulaError(
             f"With Dask every variable must be a column, unlike {next(iter(meta.extras))!r}"
         )
-    factors = [response, *dict.fromkeys(factor for term in terms for factor in term.factors)]
     columns = list(dict.fromkeys(label for factor in factors for label in factor.columns.values()))
     frame = frame[columns]
-    _learn_transforms(factors, frame)
-    survey = run_pass(frame, lambda part, _: _survey(factors, part), _merge_surveys)
-    if survey is None or not survey.n_rows:
-        raise DataError(
-            "The data are empty or every row has a missing value: there are no observations"
-        )
-    for factor, (seen, order) in zip(factors, survey.seen, strict=True):
-        if not factor.name().isidentifier():
-            _require_row_by_row(factor, survey.example)
-        if isinstance(seen, Coded):
-            levels = (
-                [level for level in order if level in set(seen.levels)]
-                if seen.ordered
-                else seen.levels
+    surveyor = _Surveyor(factors=factors, terms=[term.factors for term in terms])
+    # Transforms learn from the rows that the model uses, which they may themselves reduce.
+    judges = [factor for factor in factors if not factor.expression.calls]
+    for _ in range(2):
+        n_seen = learn_transforms(factors, partial(_complete_parts, frame, judges), is_whole=False)
+        survey = run_pass(frame, surveyor.survey, surveyor.merge)
+        if survey is None or not survey.n_rows:
+            raise DataError(
+                "The data are empty or every row has a missing value: there are no observations"
             )
-            seen = seen._replace(codes=np.arange(len(levels)), levels=levels)
-        factor.learn(
-            seen, np.ones(len(seen.codes if isinstance(seen, Coded) else seen), dtype=bool), None
-        )
-    for name, count in survey.made_missing.items():
-        message = f"{name!r} is missing in {count} rows although the data are not. The fit leaves them out."
-        warn(message, MissingValueWarning)
-    plan = plan_terms(formula, terms, survey.n_rows, [], n_at_once=survey.most_rows)
-    names = {factor.name(): factor.expression.names for factor in factors}
+        if n_seen <= survey.n_rows:
+            break
+        judges = copy.deepcopy(factors)
+    for code, count in survey.made_missing.items():
+        warn_of_missing(code, f"{count} rows")
+
+    table = Table.of(survey.example)
+    values = evaluate(factors, table)
+    keep = complete_rows(values, len(table))
+    for factor in factors:
+        factor.learn(values[factor], keep)
+    encoded, _ = encode(values, table)
     coding = Coding(
-        response, terms_state(plan), names, columns, survey.n_rows, survey.n_missing, np.zeros(0)
+        response=factors[0],
+        terms=plan_terms(formula, terms, encoded, survey.n_rows, survey.most_rows, drop=[]),
+        columns=columns,
+        n_rows=survey.n_rows,
+        n_missing=survey.n_missing,
+        centre=np.zeros(0),
     )
     return replace(coding, centre=np.median(coding.rows(survey.example)[0], axis=0))
 
 
-def _evaluate(
-    factors: list[Factor], table: Table, rows: Bools | None = None
-) -> tuple[dict[Factor, Values], Bools]:
-    """The first factor is the response. Stateful transforms see only the rows complete so far."""
-    values: dict[Factor, Values] = {}
-    keep = np.ones(len(table), dtype=bool) if rows is None else rows.copy()
-    for factor in sorted(factors, key=lambda factor: factor.expression.is_stateful):
-        if keep.any():
-            values[factor] = factor.evaluate(table, keep)
-            keep &= ~is_missing(values[factor])
-    return values, keep
-
-
-def _learn_transforms(factors: list[Factor], frame: Any) -> None:
-    """Their state cannot be merged, so the partitions come to it one after another."""
-    stateful = [factor for factor in factors if factor.expression.is_stateful]
-    others = [factor for factor in factors if factor not in stateful]
-    for which in range(max((factor.expression.n_passes for factor in stateful), default=0)):
-        learning = [factor for factor in stateful if which < factor.expression.n_passes]
-        for part in in_order(frame):
-            table = Table.of(part)
-            keep = _evaluate(others, table)[1]
-            for factor in stateful:
-                keep &= ~factor.sources_missing(table)
-            for factor in learning if keep.any() else ():
-                columns = {name: table[label] for name, label in factor.columns.items()}
-                factor.expression.learn_part(columns, keep, which)
-        for factor in learning:
-            factor.expression.finish_learning(which)
+def _complete_parts(frame: dd.DataFrame, judges: list[Factor]) -> Iterator[tuple[Table, Ints]]:
+    """The state of a transform cannot be merged, so the partitions come to it one after another."""
+    for table in map(Table.of, in_order(frame)):
+        if len(table):
+            yield table, np.flatnonzero(complete_rows(evaluate(judges, table), len(table)))
 
 
 @dataclass(frozen=True)
 class _Survey:
-    """`seen` has, for each factor, its levels or a blank of its width, and any declared order."""
-
-    seen: list[tuple[Values, list[Any]]]
-    names: list[str]
+    example: pd.DataFrame
     n_rows: int
     n_missing: int
     most_rows: int
-    made_missing: dict[str, int]
-    example: Any
+    made_missing: Counter[str]
 
 
-def _survey(factors: list[Factor], part: pd.DataFrame) -> _Survey:
-    table, names = Table.of(part), [factor.name() for factor in factors]
-    values, keep = _evaluate(factors, table)
-    n_rows = int(keep.sum())
-    made: dict[str, int] = {}
-    for factor, value in values.items():
-        if n_rows < len(part) and (
-            count := int((is_missing(value) & ~factor.sources_missing(table)).sum())
-        ):
-            made |= {} if factor.expression.is_stateful else {factor.name(): count}
-    if not n_rows:
-        return _Survey([], names, 0, len(part), 0, made, None)
-    seen: list[tuple[Values, list[Any]]] = []
-    for factor in factors:
-        value = values[factor]
-        if isinstance(value, Coded):
-            levels = [value.levels[code] for code in np.flatnonzero(np.bincount(value.codes[keep]))]
-            seen.append(
-                (
-                    value._replace(codes=value.codes[:0].copy(), levels=levels),
-                    value.levels * value.ordered,
-                )
-            )
-        else:
-            seen.append((np.zeros((1, value.shape[1])), []))
-    example = _thinned(part[keep]) if n_rows < len(part) else _thinned(part)
-    return _Survey(seen, names, n_rows, len(part) - n_rows, len(part), made, example)
+@dataclass(frozen=True)
+class _Surveyor:
+    """Evaluating each partition, and each merged example, refuses code that looks at other rows."""
 
+    factors: list[Factor]
+    terms: list[tuple[Factor, ...]]
 
-def _require_row_by_row(factor: Factor, example: pd.DataFrame) -> None:
-    """Code such as ``x - x.mean()`` would mean something else in each partition."""
-
-    def evaluate(rows: slice) -> Any:
-        values = factor.evaluate(
-            Table.of(example.iloc[rows]), np.ones(len(example), dtype=bool)[rows]
+    def survey(self, part: pd.DataFrame, number: int) -> _Survey | None:
+        if not len(part):
+            return None
+        table = Table.of(part)
+        values, keep = evaluate(self.factors, table), np.ones(len(part), dtype=bool)
+        made: Counter[str] = Counter()
+        for factor, each in values.items():
+            if (absent := is_missing(each) & keep).any():
+                made += Counter({factor.name(): int(factor.made_missing(absent, table).sum())})
+                keep &= ~absent
+        return _Survey(
+            example=self._example(part, values),
+            n_rows=int(keep.sum()),
+            n_missing=int((~keep).sum()),
+            most_rows=len(part),
+            made_missing=made,
         )
-        if isinstance(values, Coded):
-            return np.array([*map(repr, values.levels), ""], dtype=object)[values.codes]
-        return values
 
-    whole, half = evaluate(slice(None)), len(example) // 2
-    for rows in [slice(half + 1), slice(half, None), slice(1), slice(-1, None)]:
-        try:
-            part = evaluate(rows)
-            is_same = (part == whole[rows]).all() or np.allclose(part, whole[rows], 1e-12, 0, True)
-        except (ValueError, TypeError):
-            is_same = False
-        if not is_same:
-            raise FormulaError(
-                f"{factor.name()} depends on other rows, so it would differ between partitions. "
-                "Use center() or standardize(), or compute the column with Dask first."
-            )
-
-
-def _thinned(example: pd.DataFrame) -> pd.DataFrame:
-    return example.iloc[:: len(example) // PROBE_ROWS + 1].copy()
-
-
-def _merge_surveys(one: _Survey, other: _Survey) -> _Survey:
-    seen = one.seen or other.seen
-    if one.seen and other.seen:
-        seen = [_merge_levels(*each) for each in zip(one.names, one.seen, other.seen, strict=True)]
-    made = {
-        k: one.made_missing.get(k, 0) + other.made_missing.get(k, 0)
-        for k in one.made_missing | other.made_missing
-    }
-    examples = [each.example for each in (one, other) if each.example is not None]
-    example = _thinned(pd.concat(examples)) if examples else None
-    counts = (
-        one.n_rows + other.n_rows,
-        one.n_missing + other.n_missing,
-        max(one.most_rows, other.most_rows),
-    )
-    return _Survey(seen, one.names, *counts, made, example)
-
-
-def _merge_levels(name: str, one: Any, other: Any) -> tuple[Values, list[Any]]:
-    if isinstance(one[0], Coded) != isinstance(other[0], Coded):
-        raise DataError(
-            f"{name!r} holds numbers in some partitions and text in others; give it one dtype"
+    def merge(self, one: _Survey, other: _Survey) -> _Survey:
+        both = pd.concat([one.example, other.example])
+        # Partitions that differ in their categories concatenate to plain values.
+        both = both.astype(dict.fromkeys(one.example.select_dtypes("category"), "category"))
+        return _Survey(
+            example=self._example(both, evaluate(self.factors, Table.of(both))),
+            n_rows=one.n_rows + other.n_rows,
+            n_missing=one.n_missing + other.n_missing,
+            most_rows=max(one.most_rows, other.most_rows),
+            made_missing=one.made_missing + other.made_missing,
         )
-    if not isinstance(one[0], Coded):
-        return one
-    levels = list(dict.fromkeys(one[0].levels + other[0].levels))
-    if len(levels) > MAX_TERM_COLUMNS:
-        raise DataError(f"{name!r} has over {MAX_TERM_COLUMNS:,} levels, the limit for a factor")
-    return one[0]._replace(levels=levels), list(dict.fromkeys(one[1] + other[1]))
+
+    def _example(self, part: pd.DataFrame, values: dict[Factor, Values]) -> pd.DataFrame:
+        """An even sample, a gap in each column, and a complete and an incomplete row of each cell."""
+        keep = complete_rows(values, len(part))
+        at = np.flatnonzero(keep)
+        chosen = [at[:: len(at) // EXAMPLE_ROWS + 1]]
+        for _, column in part.items():
+            gaps = np.flatnonzero(column.isna())
+            chosen += [gaps[:1], gaps[-1:]]
+        for term in self.terms:
+            cells = keep.astype(np.intp)
+            coded = [each for each in map(values.get, term) if isinstance(each, Coded)]
+            for each in coded:
+                cells = pd.factorize(cells * (len(each.levels) + 1) + each.codes + 1)[0]
+            if coded:
+                chosen.append(first := np.flatnonzero(~pd.Index(cells).duplicated()))
+                check_term(":".join(factor.name() for factor in term), 0, int(keep[first].sum()))
+        return part.iloc[np.unique(np.concatenate(chosen))].copy()

@@ -1,16 +1,15 @@
 """From a formula and a frame to clean observations."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import patsy
 
 from robustreg._arguments import warn
-from robustreg._data.arrays import describe_rows, require_finite
-from robustreg._data.formula.factors import Factor, Values, is_missing
+from robustreg._data.arrays import describe_rows, missing_rows, require_finite
+from robustreg._data.formula.factors import Factor, Values, is_missing, learn_transforms
 from robustreg._data.formula.parsing import parse
-from robustreg._data.formula.terms import plan_terms
+from robustreg._data.formula.terms import evaluate, plan_terms
 from robustreg._data.frames import Table
 from robustreg._data.limits import check_expansion
 from robustreg._data.observations import Missing, Observations, missing_remedy
@@ -21,12 +20,12 @@ from robustreg.exceptions import DataError, MissingDataError, MissingValueWarnin
 
 def from_formula(
     formula: str | patsy.ModelDesc,
-    data: Any,
-    namespace: Mapping[str, Any],
-    subset: Any = None,
-    drop_cols: Any = None,
-    sampling: Any = None,
-    counts: Any = None,
+    data: object,
+    namespace: Mapping[str, object],
+    subset: object = None,
+    drop_cols: str | Iterable[str] | None = None,
+    sampling: object = None,
+    counts: object = None,
     missing: Missing = "drop",
 ) -> Observations:
     remedy = missing_remedy(missing)
@@ -37,74 +36,75 @@ def from_formula(
         raise DataError(f"{cause}: there are no observations to fit")
     weighted, weights = read_weights(chosen, sampling, counts, remedy)
     table = Table(weighted, given.extras)
-    response, terms = parse(formula, table, namespace)
-    factors = [response, *dict.fromkeys(factor for term in terms for factor in term.factors)]
+    factors, terms = parse(formula, table, namespace)
 
     values, keep = _evaluate(factors, table, weights, remedy)
     rows = weighted.where(keep)
     index = rows.index
-    kept = {factor: factor.learn(values.pop(factor), keep, index) for factor in factors}
+    for factor in factors:
+        factor.learn(values[factor], keep)
+    endog = factors[0].encode(values.pop(factors[0]), keep, index).flatten()
+    encoded = {each.name(): each.encode(values.pop(each), keep, index) for each in factors[1:]}
     text = formula if isinstance(formula, str) else formula.describe()
     drop = [drop_cols] if isinstance(drop_cols, str) else [] if drop_cols is None else [*drop_cols]
-    plan = plan_terms(text, terms, len(rows), drop)
-    with np.errstate(over="ignore"):
-        exog = plan.fill(kept, len(rows))
-    names = list(plan.info.column_names)
-    require_finite(exog, [repr(name) for name in names], index, None)
-    dropped = len(weighted) - len(rows), len(chosen) - len(weighted)
-    endog = kept[response].ravel().astype(float, copy=False)
+    plan = plan_terms(text, terms, encoded, n_rows=len(rows), n_at_once=len(rows), drop=drop)
+    exog = plan.fill(encoded, len(rows))
+    require_finite(exog, [repr(name) for name in plan.names], index, None)
     return Observations(
-        endog, exog, rows, weights.where(keep), response.name(), names, *dropped, plan
+        endog=endog.astype(float, copy=False),
+        exog=exog,
+        rows=rows,
+        weights=weights.where(keep),
+        yname=factors[0].name(),
+        xnames=[*plan.names],
+        n_missing=len(weighted) - len(rows),
+        n_weightless=len(chosen) - len(weighted),
+        terms=plan,
     )
 
 
 def _evaluate(
     factors: list[Factor], table: Table, weights: Weights, remedy: str | None
 ) -> tuple[dict[Factor, Values], Bools]:
-    """Every factor's values, the response's first, and the rows that are complete."""
-    values: dict[Factor, Values] = {}
-    keep = np.ones(len(table), dtype=bool)
-    for given in weights.given():
-        keep &= ~np.isnan(given)
-
-    def evaluate(factor: Factor, rows: Bools) -> None:
-        learn_from = None
-        if factor.expression.is_stateful:
-            learn_from = np.flatnonzero(rows)
-            if weights.counts is not None:
-                check_expansion(weights.counts[rows], factor.name())
-                learn_from = learn_from.repeat(weights.counts[rows].astype(np.intp))
-        values[factor] = factor.evaluate(table, rows, learn_from)
-
-    stateful = [factor for factor in factors if factor.expression.is_stateful]
-    seen_by: dict[Factor, int] = {}
-    for factor in [*(factor for factor in factors if factor not in stateful), *stateful]:
-        evaluate(factor, keep)
-        absent = is_missing(values[factor]) & keep
-        if absent.any():
-            _report_missing(factor, absent, table, keep, remedy)
-            keep &= ~absent
-        seen_by[factor] = int(keep.sum())
-    # center() and the splines learn from exactly the rows that the model uses.
-    for factor in stateful:
-        if seen_by[factor] > keep.sum():
-            evaluate(factor, keep)
+    """Every factor's values, and the rows that are complete."""
+    stateful = [factor for factor in factors if factor.expression.calls]
+    values = evaluate([each for each in factors if each not in stateful], table, is_learning=True)
+    keep = _complete(values, table, ~missing_rows(weights.given(), len(table)), remedy)
+    # center() and the splines learn from the rows that the model uses, which they may reduce.
+    for _ in range(2 if stateful else 0):
+        at = np.flatnonzero(keep) if table.rows.used is None else table.rows.used[keep]
+        counts = np.ones(len(table)) if weights.counts is None else weights.counts
+        if weights.counts is not None:
+            check_expansion(counts[keep], stateful[0].name())
+            at = at.repeat(counts[keep].astype(np.intp))
+        n_seen = learn_transforms(stateful, [(table.whole(), at)].copy, is_whole=True)
+        values |= (learnt := evaluate(stateful, table, is_learning=True))
+        keep = _complete(learnt, table, keep, remedy)
+        if n_seen == counts[keep].sum():
+            break
     return values, keep
 
 
-def _report_missing(
-    factor: Factor, absent: Bools, table: Table, keep: Bools, remedy: str | None
-) -> None:
-    name = repr(factor.name())
-    if remedy is not None:
-        rows = describe_rows(absent, table.index)
-        raise MissingDataError(f"{name} is missing (NaN) in {rows}. {remedy}")
-    if np.array_equal(absent, keep):
-        others = "" if keep.all() else " that is otherwise complete"
-        raise DataError(f"{name} is missing in every row{others}, so there are no observations")
-    if (made := absent & ~factor.sources_missing(table)).any():
-        warn(
-            f"{name} is missing in {describe_rows(made, table.index)} although the data are not, "
-            "as when a logarithm meets a negative number. The fit leaves out such rows.",
-            MissingValueWarning,
-        )
+def _complete(values: dict[Factor, Values], table: Table, keep: Bools, remedy: str | None) -> Bools:
+    for factor, each in values.items():
+        if not (absent := is_missing(each) & keep).any():
+            continue
+        name = repr(factor.name())
+        if remedy is not None:
+            rows = describe_rows(absent, table.index)
+            raise MissingDataError(f"{name} is missing (NaN) in {rows}. {remedy}")
+        if np.array_equal(absent, keep):
+            others = "" if keep.all() else " that is otherwise complete"
+            raise DataError(f"{name} is missing in every row{others}, so there are no observations")
+        if (made := factor.made_missing(absent, table)).any():
+            warn_of_missing(factor.name(), describe_rows(made, table.index))
+        keep = keep & ~absent
+    return keep
+
+
+def warn_of_missing(code: str, rows: str) -> None:
+    warn(
+        f"{code!r} is missing in {rows} although the data are not, as when a logarithm meets a "
+        "negative number or a lag has no earlier value. The fit leaves out such rows.",
+        MissingValueWarning,
+    )

@@ -1,12 +1,15 @@
-"""From a formula's text to factors whose names are bound to columns or to the caller's variables."""
+"""From a formula's text to factors whose names are bound to columns or to the caller's values."""
 
 import ast
+import builtins
+import copy
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from keyword import iskeyword
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -14,55 +17,48 @@ import patsy
 from patsy.desc import Evaluator
 from patsy.parse_formula import parse_formula
 
-from robustreg._data.formula.expression import Expression
+from robustreg._data.columns import canonical
+from robustreg._data.formula.expression import PATSY_NAMES, Expression, is_quoted, names_in
 from robustreg._data.formula.factors import Factor
+from robustreg._data.formula.parts import BAR_ADVICE, split
 from robustreg._data.frames import Table
 from robustreg._data.rows import suggest_column
 from robustreg.exceptions import FormulaError
 
-_PATSY_NAMES = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
-_PYTHON_NAMES = vars(sys.modules["builtins"])
-
 
 def parse(
-    formula: str | patsy.ModelDesc, table: Table, namespace: Mapping[str, Any]
-) -> tuple[Factor, list[patsy.Term]]:
-    """The response, and the terms of the right-hand side. Adds to `table.extras`."""
+    formula: str | patsy.ModelDesc, table: Table, namespace: Mapping[str, object]
+) -> tuple[list[Factor], list[patsy.Term]]:
+    """The factors, the response first, and the right-hand terms. Adds to `table.extras`."""
     if not isinstance(formula, (str, patsy.ModelDesc)):
         raise TypeError(f"formula must be a string such as 'y ~ x', not {type(formula).__name__}")
-    # Python normalises identifiers, so a name may not be spelt as its column is.
-    spellings = {unicodedata.normalize("NFKC", str(label)): label for label in table.labels}
     try:
         description = _describe(formula) if isinstance(formula, str) else formula
         responses = [factor for term in description.lhs_termlist for factor in term.factors]
         if len(responses) != 1:
             raise FormulaError("The formula needs one response to the left of ~, as in 'y ~ x'.")
-        if not description.rhs_termlist:
+        if not (terms := description.rhs_termlist):
             raise FormulaError("The formula has no terms to the right of ~.")
-        codes = {each.name() for term in description.rhs_termlist for each in term.factors}
-        factors = {code: _bind(code, table, spellings, namespace) for code in sorted(codes)}
-        response = _bind(responses[0].name(), table, spellings, namespace)
-        response.is_response = True
+        codes = dict.fromkeys(each.name() for term in terms for each in term.factors)
+        factors = {code: Factor(_Binder(code, table, namespace).bound()) for code in sorted(codes)}
+        response = Factor(_Binder(responses[0].name(), table, namespace).bound(), is_response=True)
     except (patsy.PatsyError, SyntaxError, FormulaError) as error:
         message = str(error)
         if not isinstance(error, FormulaError):
             message = f"The formula could not be parsed: {message}\n"
         for label in table.labels:
-            if not _is_name(label) and re.search(
-                rf"(?<![\w'\"]){re.escape(str(label))}(?!\w)", str(formula)
-            ):
+            is_name = not isinstance(label, str) or (label.isidentifier() and not iskeyword(label))
+            if not is_name and re.search(rf"(?<![\w'\"]){re.escape(label)}(?!\w)", str(formula)):
                 message = f"{message} Write the column {label!r} as Q({label!r})."
                 break
         raise FormulaError(message) from None
-    terms = description.rhs_termlist
-    return response, [patsy.Term([factors[each.name()] for each in term.factors]) for term in terms]
-
-
-def _is_name(label: Any) -> bool:
-    return not isinstance(label, str) or (label.isidentifier() and not iskeyword(label))
+    bound = [patsy.Term([factors[each.name()] for each in term.factors]) for term in terms]
+    return [response, *(factors[code] for code in codes)], bound
 
 
 def _describe(formula: str) -> patsy.ModelDesc:
+    if "|" in formula and ((parts := split(formula)).effects or parts.instruments):
+        raise FormulaError(f"This model takes no effects or instruments after |. {BAR_ADVICE}")
     tree = parse_formula(formula)
     if len(tree.args) == 2 and tree.args[0].type != "PYTHON_EXPR":
         left = formula.partition("~")[0].strip()
@@ -83,86 +79,103 @@ def _describe(formula: str) -> patsy.ModelDesc:
         sys.setrecursionlimit(limit)
 
 
-def _bind(
-    code: str, table: Table, spellings: Mapping[str, Any], namespace: Mapping[str, Any]
-) -> Factor:
-    names: dict[str, Any] = {}
-    folder = _ConstantFolder(table, namespace, names)
-    tree = folder.visit(ast.parse(code, mode="eval"))
-    factor = Factor(Expression(code, names, ast.unparse(tree) if names else code), {})
-    for name, is_called in _references(factor.expression.nodes, namespace):
-        if name in names:
-            continue
-        label = name if name in table else spellings.get(name, name)
-        if label in table and not is_called:
-            factor.columns[name] = label
-        elif name in namespace and namespace[name] is not _PATSY_NAMES.get(name, names):
-            value = namespace[name]
-            if _is_data(value, table, is_alone=code == name):
-                table.extras[name], factor.columns[name] = value, name
-            else:
-                names[name] = value
-        elif name not in _PATSY_NAMES and (name not in _PYTHON_NAMES or code == name):
-            if is_called or (f"{name}." in code and name in ("np", "pd", "math")):
-                raise FormulaError(f"{name!r} in {code} is not defined; import or define it first.")
-            hint = suggest_column(name, table.labels)
+class _Binder(ast.NodeTransformer):
+    """Finds the code's columns, and copies what it takes from the caller.
+
+    The largest part that needs no column, such as ``job["scale"]``, is evaluated now and quoted
+    by its text. The model so keeps that value, and not the object that held it.
+    """
+
+    def __init__(self, code: str, table: Table, namespace: Mapping[str, object]) -> None:
+        self.code, self.table, self.namespace = code, table, namespace
+        self.columns: dict[str, Hashable] = {}
+        self.names: dict[str, object] = {}
+
+    def bound(self) -> Expression:
+        if self.code.isidentifier() and self.code in self.table:
+            return Expression(code=self.code, source=self.code, columns={self.code: self.code})
+        self.root = ast.parse(self.code, mode="eval").body
+        nodes = list(ast.walk(self.root))
+        if any(isinstance(node, ast.BitXor) for node in nodes):
+            raise FormulaError(f"In {self.code}, ^ is not a power. Write a square as I(x**2).")
+        self.callees = [node.func for node in nodes if isinstance(node, ast.Call)]
+        self.local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        self.local |= {name.id for name in names_in(self.root) if isinstance(name.ctx, ast.Store)}
+        source = ast.unparse(self.visit(self.root))
+        return Expression(
+            code=self.code,
+            source=source,
+            columns=self.columns,
+            names=self.names,
+            n_given=self.table.rows.n_given,
+        )
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if is_quoted(node):
+            label = eval(ast.unparse(node.args[0]), {}, self.namespace)
+            self._resolve(ast.Name(label, ast.Load()))
+            return _quoted(str(label))
+        if isinstance(node, ast.Name):
+            self._resolve(node)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = unicodedata.normalize("NFC", node.value)
+        elif isinstance(node, ast.Call | ast.Subscript | ast.Attribute) and self._fold(node):
+            return _quoted(ast.unparse(node))
+        return self.generic_visit(node)
+
+    def _label(self, name: ast.Name) -> Hashable | None:
+        if name in self.callees:
+            return None
+        if name.id in self.table:
+            return name.id
+        # Python normalises identifiers, so a name may not be spelt as its column is.
+        spellings = {unicodedata.normalize("NFKC", str(each)): each for each in self.table.labels}
+        return spellings.get(unicodedata.normalize("NFKC", str(name.id)))
+
+    def _is_callers(self, name: str) -> bool:
+        is_patsys = name in PATSY_NAMES and self.namespace.get(name) is vars(patsy.builtins)[name]
+        return name in self.namespace and name not in self.local and not is_patsys
+
+    def _resolve(self, node: ast.Name) -> None:
+        name = node.id
+        is_builtin = name in PATSY_NAMES or name in vars(builtins)
+        if (label := self._label(node)) is not None:
+            self.columns[str(name)] = label
+        elif self._is_callers(name):
+            self._keep(name, self.namespace[name], is_alone=node is self.root)
+        elif name not in self.local and (node is self.root or not is_builtin):
+            if node in self.callees:
+                raise FormulaError(f"{name!r} in {self.code} is not defined; import or define it.")
+            hint = suggest_column(str(name), self.table.labels)
+            hint += " If it is a module, import it." if f"{name}." in self.code else ""
             raise FormulaError(
                 f"The formula names {name!r}, which is not a column of the data. {hint}"
             )
-    return factor
 
-
-class _ConstantFolder(ast.NodeTransformer):
-    """Replaces a statistic of the caller's data, such as ``df.age.mean()``, by its value.
-
-    The model then neither mistakes that frame for one of its columns nor holds on to it.
-    """
-
-    def __init__(self, table: Table, namespace: Mapping[str, Any], names: dict[str, Any]) -> None:
-        self.table, self.namespace, self.names = table, namespace, names
-
-    def visit(self, node: Any) -> Any:
-        if not isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
-            return self.generic_visit(node)
-        used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        if any(name in self.table or name in _PATSY_NAMES for name in used):
-            return self.generic_visit(node)
-        scope = {name: self.namespace[name] for name in used if name in self.namespace}
-        if not any(
-            isinstance(each, np.ndarray | pd.Series | pd.DataFrame) for each in scope.values()
-        ):
-            return node
+    def _fold(self, node: ast.expr) -> bool:
+        used = names_in(node)
+        scope = {name.id: self.namespace[name.id] for name in used if self._is_callers(name.id)}
+        if not scope or any(self._label(name) is not None for name in used):
+            return False
         try:
-            value = eval(compile(ast.Expression(node), "<formula>", "eval"), scope)
-        except Exception:  # left for the evaluation of the whole factor to report
-            return node
-        if callable(value) or _is_data(value, self.table, is_alone=False):
-            return self.generic_visit(node) if isinstance(node, ast.Call) else node
-        name = f"_constant_{len(self.names)}"
-        self.names[name] = value
-        return ast.Name(name, ast.Load())
+            value = eval(ast.unparse(node), dict(scope))
+        except Exception:  # it needs patsy's names, or is left for the evaluation to report
+            return False
+        from_modules = all(isinstance(each, ModuleType) for each in scope.values())
+        if callable(value) and (from_modules or isinstance(node, ast.Call)):
+            return False  # a function is saved by the names that lead to it
+        self._keep(ast.unparse(node), value, is_alone=node is self.root)
+        return True
+
+    def _keep(self, name: str, value: object, is_alone: bool) -> None:
+        shape = value.shape if isinstance(value, np.ndarray | pd.Series | pd.DataFrame) else ()
+        if is_alone or (shape[:1] == (self.table.rows.n_given,)):
+            self.table.extras[name], self.columns[name] = value, name
+            return
+        with suppress(TypeError, NotImplementedError):  # modules and patsy's contrasts
+            value = copy.deepcopy(value)
+        self.names[name] = canonical(value)
 
 
-def _references(nodes: list[ast.AST], namespace: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
-    """Each name in the code, those quoted by Q() included, and whether it is called."""
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    called = [call.func for call in calls]
-    for node in nodes:
-        if isinstance(node, ast.Name):
-            yield node.id, node in called
-    for call in calls:
-        if isinstance(call.func, ast.Name) and call.func.id == "Q" and call.args:
-            quoted = call.args[0]
-            if isinstance(quoted, ast.Constant):
-                yield quoted.value, False  # type: ignore[misc]
-            elif isinstance(quoted, ast.Name) and quoted.id in namespace:
-                yield namespace[quoted.id], False
-
-
-def _is_data(value: Any, table: Table, is_alone: bool) -> bool:
-    """Whether one of the caller's variables has a value for each row, as a column does."""
-    if not isinstance(value, (np.ndarray, pd.Series, pd.DataFrame, list)) or not np.ndim(value):
-        return False
-    if isinstance(value, list):
-        return is_alone
-    return is_alone or len(value) in (table.rows.n_given, len(table))
+def _quoted(name: str) -> ast.Call:
+    return ast.Call(ast.Name("Q", ast.Load()), [ast.Constant(name)], [])

@@ -2,97 +2,276 @@
 
 import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import patsy
 
-from robustreg._arguments import listed
-from robustreg._data.formula.factors import Factor
+from robustreg._arguments import listed, warn
+from robustreg._data.formula.factors import Factor, Values, is_missing
 from robustreg._data.frames import Table
-from robustreg._data.limits import MAX_DESIGN_CELLS, MAX_TERM_COLUMNS
-from robustreg._typing import Floats
-from robustreg.exceptions import DataError, FormulaError
+from robustreg._data.limits import check_cells, check_term
+from robustreg._typing import Bools, Floats, Ints
+from robustreg.exceptions import DataError, EmptyCellWarning, FormulaError
+
+# Fewer rows than this may well have a level each without being identified by it.
+FEWEST_IDENTIFIED = 21
+# A column of a coding is a combination of others if this little of its length is left.
+ALIASED = 1e-8
+
+Encoded = Mapping[str, np.ndarray]
+
+
+class Subterm(NamedTuple):
+    """Products of the factors' columns. Each categorical one has a matrix and its suffixes."""
+
+    factors: list[str]
+    codings: dict[str, tuple[Floats, list[str]]]
+    n_columns: int
 
 
 @dataclass(frozen=True)
 class Terms:
+    """`terms` has each term's factors, by name, and its subterms. They make the `column_names`.
+
+    The design lacks those `omitted`. `empty` marks the cells with no rows of each interaction.
+    """
+
     formula: str
-    info: patsy.DesignInfo
+    factors: dict[str, Factor]
+    terms: list[tuple[list[str], list[Subterm]]]
+    column_names: list[str]
+    omitted: frozenset[str] = frozenset()
+    empty: dict[tuple[str, ...], Bools] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "info"}
 
     @property
-    def columns(self) -> set[Any]:
+    def columns(self) -> set[Hashable]:
         """The labels of the data's columns that the terms are made from."""
-        return {label for factor in self.info.factor_infos for label in factor.columns.values()}
+        return {label for factor in self.factors.values() for label in factor.columns.values()}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from robustreg._data import saving
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.column_names if name not in self.omitted]
 
-        return saving.terms_from_state, (saving.terms_state(self),)
+    @property
+    def left_out(self) -> list[str]:
+        """The empty cells, such as ``school[s1]:room[r2]``."""
+        return [
+            self._cell(key, at) for key, cells in self.empty.items() for at in np.argwhere(cells)
+        ]
 
-    def fill(self, values: Mapping[Factor, Any], n_rows: int, spare: int = 0) -> Floats:
-        """The design, from each factor's numbers or level codes, and `spare` unfilled columns."""
-        matrix = np.empty((n_rows, len(self.info.column_names) + spare), order="F")
-        targets = iter(matrix.T)
-        for subterm in itertools.chain.from_iterable(self.info.term_codings.values()):
-            codings = subterm.contrast_matrices
-            widths = [
-                codings[factor].matrix.shape[1] if factor in codings else factor.width
-                for factor in subterm.factors
+    @cached_property
+    def info(self) -> patsy.DesignInfo:
+        """Its names and slices are the design's; its `term_codings` include omitted columns."""
+        factors, codings = self.factors, OrderedDict()
+        for names, subterms in self.terms:
+            codings[patsy.Term([factors[name] for name in names])] = [
+                patsy.SubtermInfo(
+                    [factors[name] for name in each.factors],
+                    {
+                        factors[k]: patsy.ContrastMatrix(*coding)
+                        for k, coding in each.codings.items()
+                    },
+                    each.n_columns,
+                )
+                for each in subterms
             ]
-            # patsy's order: the first factor's columns vary fastest.
-            for choice in itertools.product(*map(range, reversed(widths))):
-                parts = [
-                    codings[factor].matrix[:, j].take(values[factor])
-                    if factor in codings
-                    else values[factor][:, j]
-                    for factor, j in zip(subterm.factors, reversed(choice), strict=True)
-                ]
-                column = next(targets)
-                column[:] = parts[0] if parts else 1
-                for part in parts[1:]:
+        infos = {
+            each: patsy.FactorInfo(each, "numerical", {}, num_columns=each.width)
+            if each.levels is None
+            else patsy.FactorInfo(each, "categorical", {}, categories=each.levels)
+            for each in factors.values()
+        }
+        info = patsy.DesignInfo(self.column_names, infos, codings)
+        if self.omitted:
+            edges = np.cumsum(
+                [0, *(name not in self.omitted for name in self.column_names)]
+            ).tolist()
+            info.column_name_indexes = OrderedDict(zip(self.names, itertools.count()))
+            for slices in (info.term_slices, info.term_name_slices):
+                slices.update(
+                    {k: slice(edges[at.start], edges[at.stop]) for k, at in slices.items()}
+                )
+        return info
+
+    def fill(self, values: Encoded, n_rows: int, spare: int = 0) -> Floats:
+        """The design, from each factor's numbers or level codes, and `spare` unfilled columns."""
+        matrix = np.empty((n_rows, len(self.names) + spare), order="F")
+        for column, (_, subterm, choice) in zip(matrix.T, self._products(), strict=False):
+            parts = [
+                subterm.codings[name][0][:, j].take(values[name])
+                if name in subterm.codings
+                else values[name][:, j]
+                for name, j in choice.items()
+            ]
+            column[:] = parts[0] if parts else 1
+            for part in parts[1:]:
+                with np.errstate(over="ignore"):
                     column *= part
         return matrix
 
-    def design_for(self, data: Any) -> tuple[Floats, pd.Index]:
+    def design_for(self, data: object) -> tuple[Floats, pd.Index]:
         """The design for new data, with NaN throughout any incomplete row, and its index."""
         table = Table.of(data)
-        _check_cells(len(table), len(self.info.column_names), "Predict in several parts.")
-        values, missing = {}, np.zeros(len(table), dtype=bool)
-        for factor in self.info.factor_infos:
-            values[factor], absent = factor.apply(table)
-            missing |= absent
-        matrix = self.fill(values, len(table))
-        matrix[missing] = np.nan
+        check_cells(len(table), len(self.names), "Predict in several parts.")
+        if not len(table):
+            return np.empty((0, len(self.names))), table.index
+        encoded, keep = encode(evaluate(list(self.factors.values()), table), table)
+        for key, cells in self.empty.items():
+            if (asked := cells[tuple(encoded[name] for name in key)]).any():
+                cell = self._cell(key, np.array([encoded[name][asked.argmax()] for name in key]))
+                raise DataError(f"The fit has seen no row in the cell {cell}. Drop those rows.")
+        if keep.all():
+            return self.fill(encoded, len(table)), table.index
+        matrix = np.full((len(table), len(self.names)), np.nan, order="F")
+        matrix[keep] = self.fill(encoded, int(keep.sum()))
         return matrix, table.index
+
+    def without_empty_cells(self, values: Encoded) -> "Terms":
+        """Less the columns that an interaction's empty cells make combinations of earlier ones."""
+        empty, omitted = {}, self.omitted
+        for names, _ in self.terms:
+            shape = {name: len(levels) for name in names if (levels := self.factors[name].levels)}
+            if len(shape) < 2:
+                continue
+            cells = np.ones(tuple(shape.values()), dtype=bool)
+            cells[tuple(values[name] for name in shape)] = False
+            seen = dict(zip(shape, np.nonzero(~cells), strict=True))
+            if cells.any() and (found := self._aliased(names, seen)):
+                empty[tuple(shape)], omitted = cells, omitted | found
+        return replace(self, omitted=omitted, empty=empty)
+
+    def _aliased(self, term: list[str], seen: dict[str, Ints]) -> set[str]:
+        """Among the columns of the term and its margins, judged on the cells `seen` alone."""
+        n_cells, aliased = len(next(iter(seen.values()))), set()
+        bases: dict[Hashable, Floats] = {}  # one for each product of numeric columns
+        for name, subterm, choice in self._products():
+            numeric = {k: j for k, j in choice.items() if k not in subterm.codings}
+            if {*numeric, *seen} != set(term) or not set(subterm.codings) <= set(seen):
+                continue
+            parts = [matrix[seen[k], choice[k]] for k, (matrix, _) in subterm.codings.items()]
+            rest = column = np.prod([np.ones(n_cells), *parts], axis=0)
+            basis = bases.get(key := frozenset(numeric.items()), np.empty((0, n_cells)))
+            for _ in range(2 if column.any() else 0):  # once leaves rounding errors behind
+                rest = rest - basis @ rest @ basis
+            if np.linalg.norm(rest) <= ALIASED * np.linalg.norm(column):
+                aliased.add(name)
+            else:
+                bases[key] = np.vstack([basis, rest / np.linalg.norm(rest)])
+        return aliased
+
+    def _products(self) -> Iterator[tuple[str, Subterm, dict[str, int]]]:
+        """Each column of the design: its name, its subterm, and which column of each factor."""
+        names = iter(self.column_names)
+        for subterm in (each for _, subterms in self.terms for each in subterms):
+            widths = [
+                len(subterm.codings[name][1])
+                if name in subterm.codings
+                else self.factors[name].width
+                for name in subterm.factors
+            ]
+            # patsy's order: the first factor's columns vary fastest.
+            for choice in itertools.product(*map(range, reversed(widths))):
+                if (name := next(names)) not in self.omitted:
+                    yield name, subterm, dict(zip(subterm.factors, reversed(choice), strict=True))
+
+    def _cell(self, key: tuple[str, ...], at: Ints) -> str:
+        levels = (
+            (self.factors[name].levels or [])[code] for name, code in zip(key, at, strict=True)
+        )
+        return ":".join(map("{}[{}]".format, key, levels))
+
+
+def evaluate(
+    factors: list[Factor], table: Table, is_learning: bool = False
+) -> dict[Factor, Values]:
+    return {factor: factor.evaluate(table, is_learning) for factor in factors}
+
+
+def complete_rows(values: Mapping[Factor, Values], n_rows: int) -> Bools:
+    keep = np.ones(n_rows, dtype=bool)
+    for each in values.values():
+        keep &= ~is_missing(each)
+    return keep
+
+
+def encode(values: Mapping[Factor, Values], table: Table) -> tuple[Encoded, Bools]:
+    """The complete rows' values by the factors' names, and which rows those are."""
+    keep = complete_rows(values, len(table))
+    index = table.rows.where(keep).index
+    return {f.name(): f.encode(each, keep, index) for f, each in values.items()}, keep
 
 
 def plan_terms(
-    formula: str, terms: list[patsy.Term], n_rows: int, drop: list[str], n_at_once: int = 0
+    formula: str,
+    terms: list[patsy.Term],
+    values: Encoded,
+    n_rows: int,
+    n_at_once: int,
+    drop: list[str],
 ) -> Terms:
-    """Code the terms, whose factors have learnt their levels, and leave out those in `drop`."""
-    _check_size(terms, n_rows, n_at_once or n_rows)
+    """Code the terms, whose factors have learnt their levels, less the terms or columns in `drop`."""
+    _check_size(terms, n_rows, n_at_once)
     try:
         (info,) = patsy.design_matrix_builders([terms], lambda: [None], patsy.EvalEnvironment([]))
-    except patsy.PatsyError as error:
+    except (patsy.PatsyError, ValueError) as error:
         raise FormulaError(f"The formula's factors could not be coded: {error}") from None
-    if unknown := [name for name in drop if name not in info.term_names]:
-        raise ValueError(
-            f"drop_cols takes whole terms ({listed(info.term_names)}), not {listed(unknown)}"
-        )
+    for factor in info.factor_infos:
+        factor.contrast = None  # it is in the codings now, and cannot be pickled
     if drop:
-        info = info.subset([name for name in info.term_names if name not in drop])
-    for term, columns in info.term_slices.items():
-        if columns.start == columns.stop:
+        known = dict.fromkeys([*info.term_names, *info.column_names])
+        if unknown := [name for name in drop if name not in known]:
+            raise ValueError(
+                f"drop_cols takes terms or columns ({listed(known)}), not {listed(unknown)}"
+            )
+        columns = {name: set(info.column_names[at]) for name, at in info.term_name_slices.items()}
+        if not (
+            rest := [
+                k for k, own in columns.items() if k not in drop and not (own and own <= {*drop})
+            ]
+        ):
+            raise ValueError("drop_cols leaves no column to fit")
+        info = info.subset(rest)
+    for term, at in info.term_slices.items():
+        if at.start == at.stop:
             lone = next(factor for factor in term.factors if len(factor.levels or ()) == 1)
             raise DataError(
                 f"{lone.name()!r} has the single level {lone.levels[0]!r} in the rows used, so "
                 "its effect is collinear with the constant. Remove it from the formula."
             )
-    return Terms(formula, info)
+    whole = Terms(
+        formula=formula,
+        factors={factor.name(): factor for term in info.terms for factor in term.factors},
+        terms=[
+            ([f.name() for f in term.factors], [*map(_subterm, parts)])
+            for term, parts in info.term_codings.items()
+        ],
+        column_names=info.column_names,
+        omitted=frozenset(drop),
+    )
+    plan = whole.without_empty_cells(values)
+    if plan.empty:
+        warn(
+            f"No row is in the cell(s) {listed(plan.left_out, 5)}, so the fit leaves out the column(s) "
+            f"{listed(sorted(plan.omitted - whole.omitted), 5)} and cannot predict for those cells.",
+            EmptyCellWarning,
+        )
+    return plan
+
+
+def _subterm(info: patsy.SubtermInfo) -> Subterm:
+    codings = {f.name(): (c.matrix, c.column_suffixes) for f, c in info.contrast_matrices.items()}
+    return Subterm(
+        factors=[f.name() for f in info.factors], codings=codings, n_columns=info.num_columns
+    )
 
 
 def _check_size(terms: list[patsy.Term], n_rows: int, n_at_once: int) -> None:
@@ -102,16 +281,11 @@ def _check_size(terms: list[patsy.Term], n_rows: int, n_at_once: int) -> None:
             for factor in term.factors
         )
 
-    widest = max(terms, key=lambda term: span(term, 0))
-    advice = (
-        f"The term {widest.name()!r} has {span(widest, 0):,} columns. If it is an identifier "
-        "taken as a factor, remove it; to allow for groups, use clustered standard errors."
-    )
     for term in terms:
-        if span(term, 0) > MAX_TERM_COLUMNS and any(factor.levels for factor in term.factors):
-            raise DataError(f"A factor term is limited to {MAX_TERM_COLUMNS:,} columns. {advice}")
+        if any(factor.levels for factor in term.factors):
+            check_term(term.name(), n_at_once, span(term, 0))
         for factor in term.factors:
-            if len(factor.levels or ()) == n_rows > 20:
+            if len(factor.levels or ()) == n_rows >= FEWEST_IDENTIFIED:
                 raise DataError(
                     f"{factor.name()!r} has a different level in each of the {n_rows:,} "
                     "observations, as an identifier does. Remove it from the formula."
@@ -119,13 +293,4 @@ def _check_size(terms: list[patsy.Term], n_rows: int, n_at_once: int) -> None:
     # An interaction whose margins are absent is coded in full.
     alone = {term.factors for term in terms}
     n_columns = sum(span(term, all((each,) in alone for each in term.factors)) for term in terms)
-    _check_cells(n_at_once, n_columns, advice)
-
-
-def _check_cells(n_rows: int, n_columns: int, advice: str) -> None:
-    if n_rows * n_columns > MAX_DESIGN_CELLS:
-        raise DataError(
-            f"A design of {n_rows:,} rows and {n_columns:,} columns needs "
-            f"{8e-9 * n_rows * n_columns:,.0f} GB of memory; the limit is "
-            f"{8e-9 * MAX_DESIGN_CELLS:.0f} GB. {advice}"
-        )
+    check_cells(n_at_once, n_columns, "Use fewer terms.")
