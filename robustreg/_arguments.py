@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, TypeAlias, get_args
+from typing import TypeAlias, get_args
 
 import numpy as np
 
@@ -15,23 +15,23 @@ Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 _choices = cache(get_args)
 
 
-def listed(items: Iterable[Any], most: int = 12) -> str:
+def listed(items: Iterable[object], most: int = 12) -> str:
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
-def check_choice(name: str, value: Any, literal: Any) -> None:
+def check_choice(name: str, value: object, literal: object) -> None:
     if not isinstance(value, str) or value not in _choices(literal):
         raise ValueError(f"{name} must be one of {listed(_choices(literal))}, not {value!r}")
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def check_count(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def check_count(name: str, value: object, least: int, most: float = math.inf) -> int:
     wanted = f"of at least {least}" if most == math.inf else f"from {least} to {int(most):,}"
     message = f"{name} must be a whole number {wanted}, not {value!r}"
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -41,7 +41,7 @@ def check_count(name: str, value: Any, least: int, most: float = math.inf) -> in
     return int(value)
 
 
-def check_positive(name: str, value: Any, below: float = math.inf) -> float:
+def check_positive(name: str, value: object, below: float = math.inf) -> float:
     wanted = "a positive, finite number" if below == math.inf else f"between 0 and {below:g}"
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be {wanted}, not {value!r}")
@@ -63,6 +63,12 @@ def generator(rng: Seed) -> np.random.Generator:
     except (TypeError, ValueError) as error:
         message = f"rng must be a non-negative integer, a numpy Generator or None, not {rng!r}"
         raise type(error)(message) from None
+
+
+def lasting_seed(rng: Seed) -> int:
+    """A seed that gives the same draws each time that it is used."""
+    source = generator(rng)
+    return int(rng) if isinstance(rng, int | np.integer) else int(source.integers(2**63))
 
 
 def warn(message: str, category: type[Warning]) -> None:

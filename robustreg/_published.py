@@ -15,7 +15,7 @@ PATHS = {
     "regression.linear_results": "base.linear_results",
     "regression.many": "models.many",
     "regression.prediction": "postestimation.prediction",
-    "regression.regularized_results": "models.regularized.results",
+    "regression.regularized_results": "models.adaptive_huber.regularized_results",
     "regression.resistant_results": "models.resistant.results",
     "regression.results": "base.results",
 }

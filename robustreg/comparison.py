@@ -1,15 +1,16 @@
 """Several estimators side by side."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Mapping, Sequence
+from typing import get_args
 
 import pandas as pd
-from statsmodels.iolib.summary2 import summary_col
+from statsmodels.iolib import summary2
 
+from robustreg._typing import Options
+from robustreg.base.results import RobustResults
 from robustreg.inference.intervals import Interval
-from robustreg.inference.request import CovType
 from robustreg.models.named import Estimator, fit_named, observe, read_methods
-from robustreg.report.summary import number
+from robustreg.report.summary import Figures, number
 from robustreg.report.tables import Summary2
 
 UNFILTERED = tuple(name for name in get_args(Estimator) if not name.startswith("filtered"))
@@ -26,21 +27,21 @@ class Comparison(Summary2):
         The table's one DataFrame.
     """
 
-    def __init__(self, table: Any, results: dict[str, Any]) -> None:
+    def __init__(self, table: summary2.Summary, results: Mapping[Estimator, RobustResults]) -> None:
         self.__dict__.update(vars(table), results=results)
 
 
 def compare(
     formula: str,
-    data: Any,
+    data: object,
     methods: Sequence[Estimator] = UNFILTERED,
     *,
-    cov_type: CovType = "HC3",
-    cov_kwds: Mapping[str, Any] | None = None,
+    cov_type: str = "HC3",
+    cov_kwds: Options | None = None,
     interval: Interval = "skew",
     stars: bool = True,
-    float_format: str = "%.4f",
-    **kwargs: Any,
+    float_format: str | None = None,
+    **kwargs: object,
 ) -> Comparison:
     """Fit one formula by several methods, on the same rows and with the same kind of covariance.
 
@@ -57,7 +58,8 @@ def compare(
         As in :meth:`AdaptiveHuberRLM.fit`.
     stars : bool
         Whether to mark p-values below 0.1, 0.05 and 0.01.
-    float_format : str
+    float_format : str, optional
+        Such as "%.2f". By default four decimals, or more where those would hide a figure.
     **kwargs
         `subset`, `weights` and the other data arguments of :meth:`AdaptiveHuberRLM.from_formula`.
 
@@ -70,31 +72,33 @@ def compare(
     >>> import robustreg as rr
     >>> table = rr.compare("crime ~ rooms + dist", rr.datasets.load_boston())
     >>> table.tables[0].loc["rooms"].tolist()[:3]
-    ['-1.8062***', '-0.6245***', '-1.8877***']
+    ['-1.8062***', '-0.6245***', '-1.8600***']
     """
     names, shared = read_methods(methods), observe(formula, data, kwargs)
     inference = {"cov_type": cov_type, "cov_kwds": cov_kwds, "interval": interval}
     results = {name: fit_named(name, shared, **inference) for name in names}
-    table = summary_col(
-        list(results.values()), float_format, list(results), stars, include_r2=False
+    table = summary2.summary_col(
+        list(results.values()), float_format or Figures(), list(results), stars, include_r2=False
     )
     facts = pd.DataFrame({name: _facts(name, fit) for name, fit in results.items()})
     table.tables[0] = pd.concat([table.tables[0], facts[(facts != "").any(axis=1)]])
-    others = "; bootstrap for LTS" * any(fit.cov_type != cov_type for fit in results.values())
+    others = "; bootstrap for LTS" * any(
+        fit.cov_type.lower() != cov_type.lower() for fit in results.values()
+    )
     table.extra_txt[0] = f"Standard errors ({cov_type}{others}) in parentheses."
     if shared.n_missing:
         table.add_text(f"{shared.n_missing} row(s) with missing values were dropped.")
     return Comparison(table, results)
 
 
-def _facts(name: str, fit: Any) -> dict[str, str]:
-    def shown(attribute: str, form: Any) -> str:
+def _facts(name: str, fit: RobustResults) -> dict[str, str]:
+    def shown(attribute: str, form: Callable[[float], str]) -> str:
         value = None if name == "OLS" else getattr(fit, attribute, None)
         return "" if value is None else form(value)
 
     return {
         "tau": shown("tau", number),
-        "Intercept correction": shown("intercept_correction", number),
+        "Intercept correction": shown("intercept_correction", number) * (name != "adaptive"),
         "Rows clipped": shown("n_clipped", str),
         "Rows flagged": shown("n_flagged", str),
         "N": f"{fit.nobs:.0f}",

@@ -4,21 +4,23 @@ Pass a norm to :class:`~robustreg.AdaptiveHuberRLM` as ``M``. Unlike statsmodels
 on residuals in the response's own units. A norm never changes: calibrating it returns a new one.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from statsmodels.robust.norms import RobustNorm
 
-from robustreg._arguments import Seed, check_count, check_positive, generator
+from robustreg._arguments import Seed, check_count, check_positive, generator, lasting_seed
 from robustreg._data.arrays import as_sample
 from robustreg._data.limits import check_expansion
 from robustreg._solvers.huber import rules
 from robustreg._solvers.huber.censored import censored_level, censored_root
 from robustreg._solvers.huber.crossval import CrossValidated, assign_folds
+from robustreg._solvers.huber.default import level_for
 from robustreg._solvers.huber.lepski import Lepski
-from robustreg._solvers.linalg.design import Columns
-from robustreg._typing import Floats
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._storage import Stored
+from robustreg._typing import Floats, State
 
 __all__ = [
     "AdaptiveHuber",
@@ -27,6 +29,7 @@ __all__ = [
     "HuberNorm",
     "LepskiHuber",
     "MADHuber",
+    "MeanHuber",
     "censored_tau",
 ]
 
@@ -55,7 +58,7 @@ def censored_tau(resid: ArrayLike, level: float) -> float:
     return censored_root(as_sample(resid, "resid"), check_positive("level", level))
 
 
-class HuberNorm(RobustNorm):
+class HuberNorm(RobustNorm, Stored):
     """Huber's loss: quadratic up to `tau` and linear beyond. The base of the norms here.
 
     Attributes
@@ -66,10 +69,10 @@ class HuberNorm(RobustNorm):
 
     tau: float | None = None
     # Whether tau stays near the errors' spread, so that the slopes do not aim at the mean.
-    _is_classical = False
+    is_classical = False
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{key}={value!r}" for key, value in self._settings().items())
+        settings = ", ".join(f"{key}={value!r}" for key, value in self.state().items())
         return f"{type(self).__name__}({settings})"
 
     def calibrate(self, resid: ArrayLike, n_slopes: int = 0) -> Self:
@@ -90,7 +93,7 @@ class HuberNorm(RobustNorm):
         """
         values = as_sample(resid, "resid")
         n_slopes = check_count("n_slopes", n_slopes, 0, len(values) - 1)
-        return self._with_tau(self._residual_rule(len(values), n_slopes).calibrate(values, None))
+        return self.with_tau(self._residual_rule(len(values), n_slopes).calibrate(values, None))
 
     def rho(self, z: ArrayLike) -> Floats:
         """The loss of residuals `z`."""
@@ -99,30 +102,30 @@ class HuberNorm(RobustNorm):
 
     def psi(self, z: ArrayLike) -> Floats:
         """The loss's derivative: `z` clipped to plus or minus `tau`."""
-        return np.clip(np.asarray(z, dtype=float), -self._threshold, self._threshold)
+        return np.clip(np.asarray(z, dtype=float), -self.threshold, self.threshold)
 
     def psi_deriv(self, z: ArrayLike) -> Floats:
         """1 inside the threshold and 0 beyond."""
-        return (np.abs(z) <= self._threshold).astype(float)
+        return (np.abs(z) <= self.threshold).astype(float)
 
     def weights(self, z: ArrayLike) -> Floats:
         """``psi(z) / z``: the weights under which least squares gives the same fit."""
         size = np.abs(np.asarray(z, dtype=float))
-        clipped = ~(size <= self._threshold)
-        return np.divide(self._threshold, size, out=np.ones_like(size), where=clipped)[()]
+        clipped = ~(size <= self.threshold)
+        return np.divide(self.threshold, size, out=np.ones_like(size), where=clipped)[()]
 
     @property
-    def _threshold(self) -> float:
+    def threshold(self) -> float:
         if self.tau is None:
             raise ValueError(
                 f"{self!r} has no tau yet. Use calibrate(resid), or the `norm` of a fitted result."
             )
         return self.tau
 
-    def _settings(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {key: value for key, value in vars(self).items() if key != "tau"}
 
-    def _with_tau(self, tau: float) -> Self:
+    def with_tau(self, tau: float) -> Self:
         norm = object.__new__(type(self))
         norm.__dict__.update(vars(self), tau=tau)
         return norm
@@ -133,19 +136,44 @@ class HuberNorm(RobustNorm):
             "Pass it to AdaptiveHuberRLM as M, and read `norm` from the result."
         )
 
-    def _rule(
+    def rule(
         self, design: Columns, y: Floats, counts: Floats | None
     ) -> rules.Rule | rules.Refitting:
-        return self._residual_rule(design.total, design.n_slopes)
+        return self._residual_rule(float(design.total), design.n_slopes)
 
-    def _sparse_rule(self, nobs: float) -> Any:
+    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
         return self._residual_rule(nobs, 0)
 
 
-class AdaptiveHuber(HuberNorm):
-    """Tau from the censored equation, at level ``(n - d)(d + z) / n`` for d slopes.
+class MeanHuber(HuberNorm):
+    """The default: tau from the censored equation at level ``log n``, whatever the number of slopes.
 
-    Tau grows with n, so the fit estimates the conditional mean.
+    Where most responses share one value, n counts only the others. In a fit, the norm acts on
+    residuals times their sampling weights, and rows in a widely spread part of the design get a
+    threshold above tau to match. No second step is then needed.
+
+    Examples
+    --------
+    >>> from robustreg.norms import MeanHuber
+    >>> MeanHuber().calibrate([0, 0, 0, 0, 0, 1]).psi([1])
+    array([1.])
+    """
+
+    def calibrate(self, resid: ArrayLike, n_slopes: int = 0) -> Self:
+        """A copy of this norm with the `tau` for these residuals, which `n_slopes` does not change."""
+        values = as_sample(resid, "resid")
+        check_count("n_slopes", n_slopes, 0, len(values) - 1)
+        return self.with_tau(censored_root(values, float(level_for(values, None, None))))
+
+    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
+        return rules.Censored()
+
+
+class AdaptiveHuber(HuberNorm):
+    """The paper's tau: from the censored equation, at level ``(n - d)(d + z) / n`` for d slopes.
+
+    Tau grows with n, so the fit tends to the conditional mean. With many slopes, rare events or
+    unequal spreads it can be far from it in samples of ordinary size.
 
     Parameters
     ----------
@@ -186,7 +214,7 @@ class MADHuber(HuberNorm):
     MADHuber(c=2.0)
     """
 
-    _is_classical = True
+    is_classical = True
 
     def __init__(self, c: float = 1.345) -> None:
         self.c = check_positive("c", c)
@@ -213,11 +241,11 @@ class FixedHuber(HuberNorm):
     def __init__(self, tau: float) -> None:
         self.tau = check_positive("tau", tau)
 
-    def _settings(self) -> dict[str, Any]:
+    def state(self) -> State:
         return {"tau": self.tau}
 
     def _residual_rule(self, nobs: float, n_slopes: int) -> rules.Rule:
-        return rules.Fixed(self._threshold)
+        return rules.Fixed(self.threshold)
 
 
 class CrossValidatedHuber(HuberNorm):
@@ -245,13 +273,12 @@ class CrossValidatedHuber(HuberNorm):
 
     def __init__(self, cv: int = 5, rng: Seed = 0) -> None:
         self.cv = check_count("cv", cv, 2, 100)
-        source = generator(rng)
-        self.rng = rng if isinstance(rng, int) else int(source.integers(2**63))
+        self.rng = lasting_seed(rng)
 
-    def _rule(
+    def rule(
         self, design: Columns, y: Floats, counts: Floats | None
     ) -> rules.Rule | rules.Refitting:
-        nobs, n_columns = round(design.total), design.matrix.shape[1]
+        nobs, n_columns = round(float(design.total)), design.rank
         if nobs < self.cv or nobs * (self.cv - 1) // self.cv <= n_columns:
             raise ValueError(
                 f"{nobs} observations are too few for cv={self.cv} folds "
@@ -260,7 +287,7 @@ class CrossValidatedHuber(HuberNorm):
         check_expansion(counts, "cross-validation")
         return CrossValidated(assign_folds(design, y, counts, self.cv, generator(self.rng)))
 
-    def _sparse_rule(self, nobs: float) -> Any:
+    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
         raise TypeError(
             "A penalised fit cross-validates alpha and cannot take M=CrossValidatedHuber; leave M "
             "out for refitted cross-validation of tau."
@@ -283,19 +310,19 @@ class LepskiHuber(HuberNorm):
     (8, True)
     """
 
-    _is_classical = True
+    is_classical = True
 
-    def _rule(
+    def rule(
         self, design: Columns, y: Floats, counts: Floats | None
     ) -> rules.Rule | rules.Refitting:
         return Lepski()
 
-    def _sparse_rule(self, nobs: float) -> Any:
+    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
         return Lepski()
 
 
-# The norms that a model accepts, by the names under which saved results know them.
+# The norms that a model accepts, by name.
 NORMS = {
     norm.__name__: norm
-    for norm in (AdaptiveHuber, MADHuber, FixedHuber, CrossValidatedHuber, LepskiHuber)
+    for norm in (MeanHuber, AdaptiveHuber, MADHuber, FixedHuber, CrossValidatedHuber, LepskiHuber)
 }

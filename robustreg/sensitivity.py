@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import Seed, check_choice, check_positive, generator
 from robustreg._data.arrays import as_sample
@@ -23,10 +24,10 @@ Contamination = Literal["leverage", "response"]
 
 def empirical_influence(
     formula: str,
-    data: Any,
+    data: object,
     methods: Sequence[Estimator] = ("OLS", "adaptive", "Huber", "MM"),
-    at: Any = None,
-    residuals: Any = None,
+    at: object = None,
+    residuals: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """How one added row moves each estimator, times the number of rows: Tukey's sensitivity curve.
 
@@ -59,14 +60,14 @@ def empirical_influence(
     row = (
         sample.exog.mean(axis=0, keepdims=True)
         if at is None
-        else centre.model._new_design(at, True)[0]
+        else centre.model.new_design(at, True)[0]
     )
     if len(row) != 1 or np.isnan(row).any():
         raise DataError("at must give one value for each covariate")
     if residuals is None:
         residuals = np.linspace(-20, 20, 81) * (centre.scale or 1.0)
     residuals, exog = as_sample(residuals, "residuals"), np.vstack([sample.exog, row])
-    responses = row @ centre.params.to_numpy() + residuals
+    responses = row @ np.asarray(centre.params) + residuals
     samples = [_altered(sample, np.append(sample.endog, y), exog) for y in responses]
     curves = {name: len(exog) * shifts for name, shifts in _shifts(names, sample, samples).items()}
     index = pd.Index(residuals, name="residual")
@@ -75,9 +76,9 @@ def empirical_influence(
 
 def breakdown_curve(
     formula: str,
-    data: Any,
+    data: object,
     methods: Sequence[Estimator] = ("OLS", "Huber", "LAD", "LTS", "MM"),
-    shares: Any = None,
+    shares: ArrayLike | None = None,
     contamination: Contamination = "leverage",
     distance: float = 1000.0,
     rng: Seed = 0,
@@ -141,9 +142,9 @@ def _altered(sample: Observations, endog: Floats, exog: Floats) -> Observations:
 
 
 def _shifts(
-    names: list[Any], clean: Observations, samples: list[Observations]
+    names: list[Estimator], clean: Observations, samples: list[Observations]
 ) -> dict[str, Floats]:
-    shifts = {}
+    shifts: dict[str, Floats] = {}
     with progress("refits", len(names) * len(samples)) as bar, warnings.catch_warnings():
         warnings.simplefilter("ignore", FilterWarning)  # passing the budget is part of the lesson
         for name in names:

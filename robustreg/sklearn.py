@@ -1,26 +1,31 @@
 """scikit-learn estimators around robustreg's models. They need the ``sklearn`` extra.
 
 After ``fit``, each has ``coef_``, ``intercept_`` and ``results_``, the statsmodels-style result.
-A ``sample_weight`` of whole numbers repeats rows, as elsewhere in scikit-learn; any other is taken
-as sampling weights. A column that the earlier ones reproduce, such as the last of a full set of
+A ``sample_weight`` gives sampling weights, whatever its values, so its scale does not matter.
+A column that the earlier ones reproduce, such as the last of a full set of
 dummies, gets a coefficient of zero.
 """
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_flag
 from robustreg._data.arrays import as_sample
+from robustreg._typing import Floats
+from robustreg.base.model import RobustModel
 from robustreg.exceptions import CollinearityError, DataError
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.adaptive_huber.regularized import PenaltyWeights
 from robustreg.models.filtered.model import FilteredRLM
 from robustreg.models.resistant.model import LAD, LTS, MM
+from robustreg.norms import HuberNorm
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 except ImportError as error:
     raise ImportError(
         "robustreg.sklearn needs scikit-learn 1.6 or later: pip install scikit-learn"
@@ -35,48 +40,50 @@ __all__ = [
     "SparseHuberRegressor",
 ]
 
+RandomState = int | np.random.RandomState | None
+
 
 class _Regressor(RegressorMixin, BaseEstimator):
     """The parameters other than `M` and `fit_intercept` go to the model's fitting method."""
 
-    _model: ClassVar[Any]
+    _model: ClassVar[type[RobustModel]]
     _method: ClassVar[str] = "fit"
     fit_intercept: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
-        X, y = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
+        matrix, endog = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
         has_intercept = check_flag("fit_intercept", self.fit_intercept)
-        if len(y) < 2:
+        if len(endog) < 2:
             raise DataError("1 sample is too few to fit")
         options = {k: v for k, v in self.get_params(deep=False).items() if k != "fit_intercept"}
         given = {"M": options.pop("M")} if "M" in options else {}
-        penalties: Any = options.get("penalty_weights")
-        if has_intercept and not hasattr(penalties, "keys") and np.shape(penalties) == X.shape[1:]:
+        penalties = options.get("penalty_weights", ())
+        if (
+            has_intercept
+            and not hasattr(penalties, "keys")
+            and np.shape(penalties) == matrix.shape[1:]
+        ):
             options["penalty_weights"] = np.append(0, penalties)
         if "n_folds" in options:  # scikit-learn reserves the name cv for splitters
             options["cv"] = options.pop("n_folds")
         if "random_state" in options:
             state = options.pop("random_state")
-            options["rng"] = (
-                state.randint(2**31) if isinstance(state, np.random.RandomState) else state
-            )
+            is_shared = state is None or isinstance(state, np.random.RandomState)
+            options["rng"] = check_random_state(state).randint(2**31) if is_shared else state
         if sample_weight is not None:
-            weights = as_sample(
-                np.broadcast_to(sample_weight, y.shape)
-                if np.isscalar(sample_weight)
-                else sample_weight,
-                "sample_weight",
+            each = (
+                np.full(len(endog), sample_weight) if np.isscalar(sample_weight) else sample_weight
             )
-            given["weights" if (weights % 1).any() else "freq_weights"] = weights
-        names = [*getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1])))]
+            given["weights"] = as_sample(each, "sample_weight")
+        names = [*getattr(self, "feature_names_in_", (f"x{j}" for j in range(matrix.shape[1])))]
         design = pd.DataFrame(
-            np.column_stack([np.ones(len(y)), X]), columns=["const", *names], copy=False
+            np.column_stack([np.ones(len(endog)), matrix]), columns=["const", *names], copy=False
         )
         used = np.arange(1 - has_intercept, design.shape[1])
         while True:
             model = self._model(
-                y, design if len(used) == design.shape[1] else design.iloc[:, used], **given
+                endog, design if len(used) == design.shape[1] else design.iloc[:, used], **given
             )
             try:
                 self.results_ = getattr(model, self._method)(**options)
@@ -88,7 +95,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Floats:
         """The linear prediction."""
         check_is_fitted(self)
         return validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
@@ -103,12 +110,14 @@ class AdaptiveHuberRegressor(_Regressor):
     >>> from robustreg.sklearn import AdaptiveHuberRegressor
     >>> boston = rr.datasets.load_boston()
     >>> AdaptiveHuberRegressor().fit(boston[["rooms", "dist"]], boston["crime"]).coef_.round(4)
-    array([-1.8877, -1.3783])
+    array([-1.86  , -1.4074])
     """
 
     _model = AdaptiveHuberRLM
 
-    def __init__(self, method: str = "adaptive", M: Any = None, fit_intercept: bool = True) -> None:
+    def __init__(
+        self, method: str = "adaptive", M: HuberNorm | None = None, fit_intercept: bool = True
+    ) -> None:
         self.method, self.M, self.fit_intercept = method, M, fit_intercept
 
 
@@ -135,12 +144,12 @@ class SparseHuberRegressor(_Regressor):
         L1_wt: float = 1.0,
         standardize: bool = True,
         n_folds: int = 5,
-        penalty_weights: Any = None,
+        penalty_weights: PenaltyWeights = None,
         gamma: float | None = None,
         loss: str = "huber",
-        M: Any = None,
+        M: HuberNorm | None = None,
         fit_intercept: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.method, self.alpha, self.penalty, self.L1_wt = method, alpha, penalty, L1_wt
         self.standardize, self.n_folds, self.penalty_weights = standardize, n_folds, penalty_weights
@@ -184,7 +193,7 @@ class LTSRegressor(_Regressor):
         reweight: bool = True,
         n_starts: int = 500,
         fit_intercept: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.trim, self.reweight, self.n_starts = trim, reweight, n_starts
         self.fit_intercept, self.random_state = fit_intercept, random_state
@@ -209,7 +218,7 @@ class MMRegressor(_Regressor):
         start: str = "s",
         n_starts: int = 500,
         fit_intercept: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.start, self.n_starts = start, n_starts
         self.fit_intercept, self.random_state = fit_intercept, random_state
@@ -236,7 +245,7 @@ class FilteredRegressor(_Regressor):
         n_remove: int | None = None,
         whiten: bool = True,
         budget: float | None = None,
-        M: Any = None,
+        M: HuberNorm | None = None,
         fit_intercept: bool = True,
     ) -> None:
         self.estimator, self.postprocess, self.n_remove = estimator, postprocess, n_remove

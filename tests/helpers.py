@@ -29,8 +29,32 @@ def least_squares(formula, data, **kwargs):
     return smf.adaptive_huber(formula, data, M=rr.norms.FixedHuber(1e12), **kwargs)
 
 
+def default_written_out(y, design, tau, pilot, weights=1.0):
+    """The default's coefficients, thresholds and pulled-in residuals, from its pilot's fit."""
+    weights = np.ones(len(y)) * weights / np.mean(weights)
+    project = np.linalg.pinv(design * np.sqrt(weights)[:, None]) * np.sqrt(weights)
+    resid = y - design @ pilot
+    scores, limits = np.abs(weights * resid), np.full(len(y), tau)
+    rows = np.flatnonzero(scores > tau)
+    own = np.minimum(np.vecdot(design[rows], project.T[rows]), 0.95)
+    multiple = min(3, tau / np.minimum(scores, tau).mean())
+    for _ in range(17):
+        spread = design[rows] @ (project @ np.minimum(scores, limits))
+        limits[rows] = np.maximum(tau, multiple * (spread - own * tau) / (1 - own))
+    pulled = resid.clip(-limits / weights, limits / weights)
+    step = project @ pulled
+    return pilot + step, limits, pulled - design @ step
+
+
 def assert_equations(y, design, fit, tolerance=1e-8):
     """Both steps' equations hold, for a design that spans a constant."""
+    if isinstance(fit.norm, rr.norms.MeanHuber):
+        pilot = rr.AdaptiveHuberRLM(y, design, M=rr.norms.FixedHuber(fit.tau)).fit("one-step")
+        assert_equations(y, design, pilot, tolerance)
+        assert_allclose(np.sum((pilot.norm.psi(pilot.resid) / fit.tau) ** 2), fit.level, 1e-6)
+        wanted = default_written_out(y, design, fit.tau, pilot.params)[0]
+        assert_allclose(design @ fit.params, design @ wanted, 1e-9, 1e-6 * fit.tau)
+        return
     n, d = len(y), design.shape[1] - 1
     final = y - design @ np.asarray(fit.params)
     first = final + (fit.intercept_correction or 0)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import robustreg as rr
 import robustreg.formula.api as smf
 from robustreg import _progress
-from robustreg.inference import bootstrap
+from robustreg.inference.covariances import bootstrap
 
 SCHEMES = [{"scheme": "pairs"}, {"scheme": "multiplier"}, {"groups": "firm"}, {"scheme": "block"}]
 
@@ -16,14 +16,14 @@ SCHEMES = [{"scheme": "pairs"}, {"scheme": "multiplier"}, {"groups": "firm"}, {"
 @pytest.fixture
 def draws(monkeypatch):
     """The counts of each replicate, as they are drawn."""
-    seen, original = [], bootstrap.Resampling.draw
+    seen, original = [], bootstrap.Bootstrap.draw
 
     def draw(*args):
         counts, rows = original(*args)
         seen.extend(counts.T.copy())
         return counts, rows
 
-    monkeypatch.setattr(bootstrap.Resampling, "draw", draw)
+    monkeypatch.setattr(bootstrap.Bootstrap, "draw", draw)
     return seen
 
 
@@ -39,6 +39,8 @@ def test_each_replicate_is_a_fresh_fit_of_its_sample(frame, method, options, wei
         if options.get("scheme") != "multiplier":
             resampled = frame.assign(s=sampling).loc[frame.index.repeat(counts.astype(int))]
             fresh = smf.adaptive_huber(FORMULA, resampled, weights="s")
+        elif method == "adaptive":
+            continue  # its multipliers are counts, and freq_weights must be whole
         elif "freq_weights" in weights:
             fresh = smf.adaptive_huber(FORMULA, frame, weights=counts / frame.f, freq_weights="f")
         else:

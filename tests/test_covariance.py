@@ -27,7 +27,7 @@ def for_statsmodels(options, frame):
 @pytest.mark.parametrize(("cov_type", "options"), OPTIONS)
 @pytest.mark.parametrize("use_t", [True, False])
 def test_large_tau_gives_ols(frame, cov_type, options, use_t):
-    ours = least_squares(FORMULA, frame).fit("one-step", cov_type, options, use_t=use_t)
+    ours = least_squares(FORMULA, frame).fit("one-step", cov_type, options, "wald", use_t)
     kwds = for_statsmodels(options, frame)
     theirs = smf.ols(FORMULA, frame).fit(cov_type=cov_type, cov_kwds=kwds, use_t=use_t)
     pd.testing.assert_frame_equal(ours.cov_params(), theirs.cov_params(), rtol=1e-9)
@@ -74,7 +74,8 @@ def test_classical_errors_match_mass(boston):
 @pytest.mark.parametrize("method", ["adaptive", "two-step"])
 def test_second_step_covariance_and_allowance_written_out(method):
     y, design = sample(0)
-    fit = rr.AdaptiveHuberRLM(y, design).fit(method)
+    norm = rr.norms.AdaptiveHuber() if method == "adaptive" else None
+    fit = rr.AdaptiveHuberRLM(y, design, norm).fit(method)
     first = fit.resid + fit.intercept_correction
     inside, psi = abs(first) <= fit.tau, first.clip(-fit.tau, fit.tau)
     bread = np.linalg.inv(design[inside].T @ design[inside])
@@ -89,7 +90,7 @@ def test_second_step_covariance_and_allowance_written_out(method):
     rows[:, 0] = (psi * np.sqrt(80 / 76) - rows[:, 1:] @ sums) / near.sum()
     allowance[0] = (np.sum(psi**3) / fit.tau_intercept**2 - allowance[1:] @ sums) / near.sum()
     assert_allclose(fit.cov_params(), rows.T @ rows, 1e-9)
-    margin = stats.t.ppf(0.975, 76) * fit.bse
+    margin = stats.t.ppf(0.975, fit.df_params) * fit.bse
     assert_allclose(fit.conf_int()[:, 0], fit.params - margin + np.minimum(allowance, 0))
     assert_allclose(fit.conf_int()[:, 1], fit.params + margin + np.maximum(allowance, 0))
 
@@ -144,7 +145,7 @@ def test_a_level_that_is_all_clipped_gets_its_middle_and_a_wide_error(frame, met
     fit = smf.adaptive_huber("y ~ 0 + g", frame[::order]).fit(method)
     assert_allclose(fit.params["g[pair]"] - (fit.intercept_correction or 0), 200)
     assert_allclose(fit.bse["g[pair]"], smf.ols("y ~ 0 + g", frame).fit().HC3_se["g[pair]"], 0.02)
-    assert "Nearly every row of some small level" in fit.summary().extra_txt
+    assert ("Nearly every row of some" in fit.summary().extra_txt) == (method != "adaptive")
 
 
 def test_negative_two_way_variance_is_nan_with_a_warning():
@@ -162,7 +163,7 @@ def test_negative_two_way_variance_is_nan_with_a_warning():
     ("options", "words"),
     [
         ({"method": "huber"}, "method must be one of 'adaptive'"),
-        ({"cov_type": "H1"}, "cov_type must be one of 'HC0'"),
+        ({"cov_type": "H1"}, "cov_type must be one of .*'HC0'"),
         ({"interval": "bca"}, "interval must be one of 'skew'"),
         ({"interval": "percentile"}, "bootstrap"),
         ({"use_t": "no"}, "use_t"),

@@ -15,7 +15,7 @@ import robustreg as rr
 import robustreg.formula.api as smf
 from robustreg._solvers.huber import descent, newton, solve
 from robustreg.exceptions import ConvergenceWarning
-from robustreg.norms import FixedHuber
+from robustreg.norms import AdaptiveHuber, FixedHuber
 
 seeds = st.integers(0, 10**6)
 methods = st.sampled_from(["adaptive", "one-step", "two-step"])
@@ -32,7 +32,8 @@ def test_boston_data(boston):
 
 def test_boston_example(boston):
     model = smf.adaptive_huber("crime ~ rooms + dist", boston)
-    default, two_step = model.fit(), model.fit("two-step")
+    default = smf.adaptive_huber("crime ~ rooms + dist", boston, M=AdaptiveHuber()).fit()
+    two_step = model.fit("two-step")
     assert_allclose([*default.params[1:], default.tau], [-1.8877, -1.3783, 55.8525], atol=5e-5)
     found = [*two_step.params, two_step.intercept_correction]
     assert_allclose(found, [9.6879, -0.6245, -0.5734, 1.9489], atol=5e-5)
@@ -138,7 +139,7 @@ def test_full_set_of_dummies_is_a_constant(frame, method):
 
 
 def test_no_constant_means_no_second_step(frame):
-    found = smf.adaptive_huber("y ~ 0 + x + z", frame).fit()
+    found = smf.adaptive_huber("y ~ 0 + x + z", frame, M=AdaptiveHuber()).fit()
     assert found.intercept_correction is None
     assert_allclose(
         np.minimum(found.resid**2 / found.tau**2, 1).sum(), 118 * (2 + np.log(120)) / 120

@@ -212,7 +212,7 @@ def test_rows_left_out_may_hold_what_the_model_cannot_take(frame):
     frame["x"] = frame.x.astype(object).where(frame.year > 0, "n/a")
     found = model("y ~ x + bs(np.log(year), df=4)", frame, subset=frame.year > 0)
     assert_same_fit(found.fit(), wanted)
-    pd.testing.assert_frame_equal(found._observations.frame, frame[frame.year > 0])
+    pd.testing.assert_frame_equal(found.observations.frame, frame[frame.year > 0])
 
 
 class Job:
@@ -374,7 +374,7 @@ def test_the_cells_that_exist_are_fitted(frame, right, cell):
         fit = least_squares(f"y ~ {right}", data).fit("one-step")
     full = np.asarray(patsy.dmatrix(right, data))
     assert_allclose(fit.fittedvalues, full @ np.linalg.lstsq(full, data.y)[0])
-    assert len(fit.model._observations.terms.left_out) == 1
+    assert len(fit.model.observations.terms.left_out) == 1
     assert fit.wald_test_terms().table.df_constraint.sum() == len(fit.params)
     for each in (fit, reloaded(fit)):
         assert_allclose(each.predict(data), fit.fittedvalues)

@@ -73,7 +73,8 @@ def test_means_follow_units_and_origin(seed, method, unit):
 
 
 def test_mean_agrees_with_a_regression_on_a_constant(boston):
-    mean, fit = rr.adaptive_mean(boston.crime), smf.adaptive_huber("crime ~ 1", boston).fit()
+    mean = rr.adaptive_mean(boston.crime)
+    fit = smf.adaptive_huber("crime ~ 1", boston).fit(cov_type="HC2")
     assert_allclose(mean.conf_int(0.1), fit.conf_int(0.1).iloc[0])
     assert_allclose(mean.pvalue(3), fit.t_test("Intercept = 3").pvalue)
 
@@ -90,8 +91,10 @@ def test_skew_interval_stretches_towards_the_tail(boston):
     assert skew[1] > wald[1]
 
 
-@pytest.mark.parametrize("method", ["huber", "pairwise"])
-@pytest.mark.parametrize("x", [[4.0] * 9, [4.0] * 30 + [90.0]])
+@pytest.mark.parametrize(
+    ("method", "x"),
+    [("huber", [4.0] * 9), ("pairwise", [4.0] * 9), ("pairwise", [4.0] * 30 + [90.0])],
+)
 def test_nearly_constant_sample_gives_the_limit(method, x):
     with pytest.warns(DegenerateFitWarning):
         fit = rr.adaptive_mean(x, method)

@@ -140,7 +140,9 @@ def test_tests_match_frames_by_label_and_skip_flagged_columns(awkward):
 
 @pytest.mark.parametrize("alpha", [0.5, 0.05, 1e-6])
 def test_tail_pvalues_invert_their_interval(alpha):
-    intervals = TailIntervals(np.zeros(3), np.ones(3), np.array([-1, 0, 0.5]), 30)
+    intervals = TailIntervals(
+        effect=np.zeros(3), se=np.ones(3), allowance=np.array([-1, 0, 0.5]), df=30
+    )
     for end in intervals.conf_int(alpha).T:
         assert_allclose(intervals.pvalue(end), alpha)
 

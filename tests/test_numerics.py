@@ -128,8 +128,11 @@ def test_dummy_with_one_row(frame, fit, response):
 
 @pytest.mark.parametrize("n_wild", [0, 2])
 @pytest.mark.parametrize("params", [(0.1, 1 / 3), (1e9, 1 / 3), (5, 0), (0, 0)])
-def test_exact_fits_give_the_limit_and_no_errors(frame, fit, n_wild, params):
+def test_exact_fits_give_the_limit_and_no_errors(frame, fit, method, n_wild, params):
     y = params[0] + params[1] * frame.x + 50 * (frame.index < n_wild)
+    if method == "adaptive" and n_wild and not params[1]:  # two rare events, not two wild rows
+        assert_allclose(fit(y, x=frame.x).params, np.polyfit(frame.x, y, 1)[::-1])
+        return
     with pytest.warns(DegenerateFitWarning) as caught:
         found = fit(y, x=frame.x)
     assert "exact" in str(caught[-1].message)
@@ -154,7 +157,8 @@ def test_more_than_half_ties(frame):
     frame["y"] *= frame.index % 4 == 0
     with pytest.warns(DegenerateFitWarning, match="MAD is zero"):
         found = smf.adaptive_huber("y ~ g", frame).fit("two-step")
-    assert_allclose(found.conf_int(), smf.adaptive_huber("y ~ g", frame).fit().conf_int())
+    wanted = smf.adaptive_huber("y ~ g", frame, M=rr.norms.AdaptiveHuber()).fit()
+    assert_allclose(found.conf_int(), wanted.conf_int())
 
 
 def small_sample(seed):
@@ -190,7 +194,11 @@ def check_outcome(y, design, method):
             return
         bse = found.bse
     assert found.converged
-    assert all(each.category is DegenerateFitWarning for each in caught)
+    flat = ["do not vary about the fit" in str(each.message) for each in caught]
+    assert all(
+        is_flat or each.category is DegenerateFitWarning
+        for each, is_flat in zip(caught, flat, strict=True)
+    )
     if found.tau:
         assert_equations(y, design, found)
     else:
@@ -198,7 +206,7 @@ def check_outcome(y, design, method):
         missed = np.abs(first) > 1e-9 * (1 + np.abs(y).max())
         assert missed.sum() <= (n - p + 1) * (p - 1 + np.log(n)) / n
     if found.tau and found.tau_intercept != 0:
-        assert np.all(bse > 0)
+        assert np.all((bse > 0) | (np.isnan(bse) & any(flat)))
     else:
         assert caught
         assert np.isnan(bse).all()

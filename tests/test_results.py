@@ -30,9 +30,9 @@ def test_table_intervals_tests_and_predictions_agree(frame, method, interval, us
     assert_allclose(fit.get_prediction(identity, transform=False).conf_int(alpha=0.1), bounds)
     for end in bounds.T:
         assert_allclose(fit.t_test((identity, end)).pvalue, 0.1)
-    printed = np.array(fit.summary(alpha=0.1).tables[1].data)[1:, 4:].astype(float)
+    printed = np.array(fit.summary(alpha=0.1).tables[1].data)[1:, 4:7].astype(float)
     assert_allclose(printed, np.column_stack([fit.pvalues, bounds]), atol=6e-4)
-    assert_allclose(fit.summary2(alpha=0.1).tables[1].iloc[:, 3:], printed, atol=6e-4)
+    assert_allclose(fit.summary2(alpha=0.1).tables[1].iloc[:, 3:6], printed, atol=6e-4)
 
 
 def test_skew_interval_contains_the_wald_one(frame):
@@ -41,7 +41,7 @@ def test_skew_interval_contains_the_wald_one(frame):
     assert (skew.conf_int()[0] <= wald.conf_int()[0]).all()
     assert (skew.conf_int()[1] >= wald.conf_int()[1]).all()
     assert not np.allclose(skew.conf_int(), wald.conf_int())
-    assert skew.f_test("x = 0, z = 0").pvalue == wald.f_test("x = 0, z = 0").pvalue
+    assert skew.f_test("x = 0, z = 0").pvalue > wald.f_test("x = 0, z = 0").pvalue
 
 
 def test_scalars_equal_ols(pair):

@@ -23,9 +23,7 @@ UNPENALISED = [
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, ours.SparseHuberRegressor):
-        return {}
-    reason = "It has 30 features and 15 rows, which an unpenalised fit refuses; see the test below."
+    reason = "Weights are sampling weights, and do not repeat rows."
     failures = {"check_sample_weight_equivalence_on_dense_data": reason}
     if isinstance(estimator, ours.FilteredRegressor):
         reason = "Its features are mostly ties, which leaves the filter nothing to work on."
@@ -42,10 +40,23 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @pytest.mark.parametrize("estimator", UNPENALISED)
-def test_whole_weights_repeat_rows(frame, estimator):
-    X, rows = frame[["x", "z"]], frame.index.repeat(frame.f)
-    weighted = estimator.fit(X, frame.y, sample_weight=frame.f).coef_
-    assert_allclose(weighted, estimator.fit(X.loc[rows], frame.y[rows]).coef_, 1e-6)
+def test_the_meaning_of_weights_does_not_depend_on_their_values(frame, estimator):
+    X, y = frame[["x", "z"]], frame.y.mask(frame.index == 0, 1e4)
+    whole, *others = (
+        estimator.fit(X, y, sample_weight=each).coef_
+        for each in (frame.f * 500, frame.f * 500 + 1e-9, frame.f / 7)
+    )
+    assert_allclose(others, [whole, whole], 1e-6)
+    assert abs(whole[0] - 2) < 1
+
+
+def test_no_random_state_follows_numpys_global_seed(frame):
+    def fit(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        estimator = ours.LTSRegressor(n_starts=1, random_state=None)
+        return estimator.fit(frame[["x", "z"]], frame.y).results_.settings["seed"]
+
+    assert fit(1) == fit(1) != fit(2)
 
 
 def test_pipeline_with_a_full_set_of_dummies_equals_the_formula(frame):

@@ -26,16 +26,17 @@ def close_figures():
 def test_summary_reports_the_fit(boston, form, layout):
     fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit()
     text = getattr(getattr(fit, layout)(), form)()
-    for part in ("adaptive", "conditional mean", "55.8525", "68.1135", "0.0538", "HC3", "-1.8877"):
+    for part in ("adaptive", "conditional mean", "68.1278", "none needed", "HC3", "-1.8600"):
         assert part in text
-    assert re.search(r"Rows clipped:\D*3\b", text)
+    assert re.search(r"Rows clipped:\D*1\b", text)
     assert re.search(r"Rows dropped:\D*0\b", text)
 
 
 def test_notes_appear_only_when_they_apply(boston):
     y, design = sample(2, n=400)
-    for method in ("adaptive", "two-step"):
-        assert rr.AdaptiveHuberRLM(y, design).fit(method).summary().extra_txt is None
+    assert rr.AdaptiveHuberRLM(y, design).fit("two-step").summary().extra_txt is None
+    notes = rr.AdaptiveHuberRLM(y, design).fit().summary().extra_txt
+    assert notes == "Notes:\n[1] No row was clipped, so the estimates are those of least squares."
     y[:30] += 100
     assert "of the residual variance" in rr.AdaptiveHuberRLM(y, design).fit().summary().extra_txt
     fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit("two-step")

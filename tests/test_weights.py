@@ -67,7 +67,7 @@ def test_scale_of_sampling_weights_does_not_matter(frame, model, method, cov_typ
 
 
 def test_sampling_weights_enter_every_equation(frame):
-    found = smf.adaptive_huber(FORMULA, frame, weights="w").fit()
+    found = smf.adaptive_huber(FORMULA, frame, weights="w", M=rr.norms.AdaptiveHuber()).fit()
     weights = frame.w / frame.w.mean()
     psi = found.norm.psi(found.resid + found.intercept_correction) / found.tau
     assert_allclose((weights * psi) @ found.model.exog, 0, atol=1e-9)

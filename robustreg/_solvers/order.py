@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import ndtri
 
-from robustreg._typing import Batched, Floats
+from robustreg._typing import Each, Floats, Ints
 
 NORMAL_QUARTILE = float(ndtri(0.75))
 
 
-def median(values: Batched, weights: Floats | None = None) -> Batched:
+def median(values: Floats, weights: Floats | None = None) -> Floats:
     """A batch must have no weights."""
     if weights is not None:
         low, high = values[_middle_rows(values, weights)]
@@ -25,7 +25,7 @@ def mad(values: Floats, weights: Floats | None = None) -> float:
     return np.abs(np.array(ends) - (low / 2 + high / 2)).mean() / NORMAL_QUARTILE
 
 
-def mad_values(values: Batched, weights: Batched | None) -> list[Batched]:
+def mad_values(values: Floats, weights: Floats | None) -> list[Floats]:
     """The two middle values, then the two at the middle distance from their mean.
 
     Each two coincide for an odd count. `values` may be reordered.
@@ -49,7 +49,7 @@ def mad_values(values: Batched, weights: Batched | None) -> list[Batched]:
     return found
 
 
-def _middle_rows(values: Batched, weights: Batched) -> Batched:
+def _middle_rows(values: Floats, weights: Floats) -> Ints:
     half = np.add.reduce(weights) / 2
     if values.ndim == 1 and len(values) > 4096:
         # Sort only the rows that a sample puts near the middle, if they prove to hold it.
@@ -64,7 +64,7 @@ def _middle_rows(values: Batched, weights: Batched) -> Batched:
     return _rows_reaching(values, weights, half, 0.0)
 
 
-def _rows_reaching(values: Batched, weights: Batched, half: Batched, below: float) -> Batched:
+def _rows_reaching(values: Floats, weights: Floats, half: Each, below: float) -> Ints:
     order = values.T.argsort()
     mass = np.take_along_axis(weights.T, order, -1).cumsum(axis=-1) + below
     # The slack keeps an exact split exact when the weights are rescaled.

@@ -1,19 +1,44 @@
 """What every fitted linear model has, with or without standard errors: predictions and saving."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from os import PathLike
+from typing import IO, Any, ClassVar, Self, TypeVar
 
 import pandas as pd
 from statsmodels.base import wrapper
 from statsmodels.base.model import Results
 from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
+from robustreg import _storage
 from robustreg._arguments import check_flag
-from robustreg._typing import Floats
+from robustreg._typing import Floats, State
 from robustreg.base.model import RobustModel
 
+Value = TypeVar("Value")
+Rows = TypeVar("Rows")
+File = str | PathLike[str] | IO[bytes]
 
-class LinearResults(Results):
+
+class statistic(cached_property[Value]):
+    """A small value that needs the rows, and so is worked out before they are removed or saved."""
+
+
+def per_row(compute: Callable[[Any, Rows], Value]) -> cached_property[Value]:
+    """A value made from a result's `rows`. It is None once they are removed."""
+    return cached_property(lambda self: self.rows and compute(self, self.rows))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowData(_storage.Stored):
+    """All that a result holds with an entry for each row. `resid` are before any second step."""
+
+    resid: Floats
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinearResults(Results, _storage.Stored):
     """Coefficients and their predictions.
 
     Attributes
@@ -28,31 +53,32 @@ class LinearResults(Results):
         Rows left out for missing values.
     """
 
-    # Small values that need the data, and so are worked out before it is removed or saved.
-    _statistics: ClassVar[tuple[str, ...]] = ("nobs",)
-    # Values with an entry for each row.
-    _row_values: ClassVar[tuple[str, ...]] = ("resid", "fittedvalues")
+    # The fields and the statistics are the saved state. `known` has statistics that are given.
+    model: RobustModel
+    params: Floats
+    rows: _storage.Stored | None
+    known: State = field(default_factory=dict)
 
-    def __init__(self, model: RobustModel, params: Floats) -> None:
-        self.model, self.params = model, params
+    def __post_init__(self) -> None:
+        self.__dict__ |= self.known
 
-    @cached_property
+    @statistic
     def nobs(self) -> float:
         return self.model.nobs
 
     @property
     def n_dropped(self) -> int:
-        return self.model._observations.n_missing
+        return self.model.observations.n_missing
 
-    @cached_property
-    def fittedvalues(self) -> Floats:
-        return self.model._exog @ self.params
+    @per_row
+    def fittedvalues(self, rows: RowData) -> Floats:
+        return self.model.checked_exog @ self.params
 
-    @cached_property
-    def resid(self) -> Floats:
-        return self.model.endog - self.fittedvalues
+    @per_row
+    def resid(self, rows: RowData) -> Floats:
+        return rows.resid
 
-    def predict(self, exog: Any = None, transform: bool = True) -> Any:
+    def predict(self, exog: object = None, transform: bool = True) -> Floats | pd.Series:
         """The fit's prediction for new data. A row with a missing value gets NaN.
 
         Parameters
@@ -62,50 +88,67 @@ class LinearResults(Results):
         transform : bool
             False says that `exog` is already a design, although the model has a formula.
         """
-        matrix, index = self._design_for(exog, transform)
+        matrix, index = self.design_for(exog, transform)
         return matrix @ self.params if index is None else pd.Series(matrix @ self.params, index)
 
-    def save(self, fname: Any, remove_data: bool = False) -> None:
+    def design_for(self, exog: object, transform: bool) -> tuple[Floats, pd.Index | None]:
+        if exog is not None:
+            return self.model.new_design(exog, check_flag("transform", transform))
+        self.require_data("A prediction without exog")
+        return self.model.checked_exog, self.model.data.row_labels
+
+    def require_data(self, purpose: str) -> None:
+        if self.rows is None:
+            raise ValueError(f"{purpose} needs the data, which remove_data() has removed")
+        self.model.observations.require_unchanged()
+
+    def wrapped(self) -> Self:
+        """The result as users get it, with its arrays labelled as the data were."""
+        return LinearResultsWrapper(self)
+
+    # Saving.
+
+    def save(self, fname: File, remove_data: bool = False) -> None:
         """Write the result to a path or an open file, in a format that later releases open."""
         if remove_data:
             self.remove_data()
-        save_pickle(self, fname)
+        save_pickle(self.wrapped(), fname)
 
     @classmethod
-    def load(cls, fname: Any) -> Any:
+    def load(cls, fname: File) -> Self:
         """Open a saved result. Loading can run code, so the file must come from a source you trust."""
         return load_pickle(fname)
 
     def remove_data(self) -> None:
         """Forget every row. The table, tests and predictions for new data still work."""
-        if self.model.endog is not None:
-            for name in self._statistics:
-                getattr(self, name)
-            self._forget_rows()
-            self.model = self.model._without_data()
+        if self.rows is not None:
+            self.__dict__ = vars(self.without_rows()) | self._extras()
 
-    def _forget_rows(self) -> None:
-        self.__dict__.update(dict.fromkeys(self._row_values))
+    def without_rows(self) -> Self:
+        return replace(self, model=self.model.without_data(), rows=None, known=self.statistics())
 
-    def _design_for(self, exog: Any, transform: bool) -> tuple[Floats, pd.Index | None]:
-        if exog is not None:
-            return self.model._new_design(exog, check_flag("transform", transform))
-        self._require_data("A prediction without exog")
-        return self.model._exog, self.model.data.row_labels
+    def statistics(self) -> State:
+        kind = type(self)
+        names = [name for name in dir(kind) if isinstance(getattr(kind, name, None), statistic)]
+        return {name: getattr(self, name) for name in names}
 
-    def _require_data(self, purpose: str) -> None:
-        if self.model.endog is None:
-            raise ValueError(f"{purpose} needs the data, which remove_data() has removed")
-        self.model._observations.require_unchanged()
+    def state(self) -> State:
+        return {**super().state(), "known": self.statistics() | self._extras()}
 
-    def _copy(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(self))
-        return other
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Without calling the constructor of a user's subclass, whose arguments may be any."""
+        results = cls.__new__(cls)
+        ours = next(each for each in cls.__mro__ if "__dataclass_fields__" in vars(each))
+        vars(ours)["__init__"](results, **state)
+        return results
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from robustreg import _storage
+    def _extras(self) -> State:
+        """Attributes that a user's subclass has set."""
+        own = {each.name for each in fields(self)}
+        return {k: v for k, v in vars(self).items() if k not in own and not hasattr(type(self), k)}
 
+    def __reduce__(self) -> tuple[Callable[[State], Self], tuple[State]]:
         return _storage.restore_results, (_storage.state_of(self),)
 
 
@@ -113,7 +156,9 @@ class LinearResultsWrapper(wrapper.ResultsWrapper):
     """Labels a result's arrays as the model's data were labelled."""
 
     _wrap_attrs: ClassVar[dict[str, str]] = {
-        **dict.fromkeys(["params", "bse", "tvalues", "pvalues"], "columns"),
+        **dict.fromkeys(
+            ["params", "bse", "tvalues", "pvalues", "df_params", "classical_params"], "columns"
+        ),
         **dict.fromkeys(["resid", "fittedvalues", "weights", "outlier_shifts"], "rows"),
         **dict.fromkeys(["clipped", "flagged", "kept"], "rows"),
         "normalized_cov_params": "cov",
@@ -123,7 +168,10 @@ class LinearResultsWrapper(wrapper.ResultsWrapper):
     def __init__(self, results: LinearResults) -> None:
         self._results = results
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from robustreg import _storage
-
+    def __reduce__(self) -> tuple[Callable[[State], Self], tuple[State]]:
         return _storage.restore, (_storage.state_of(self._results),)
+
+
+def unwrapped(results: Value) -> Value:
+    """The result behind a wrapper, whose arrays are plain."""
+    return getattr(results, "_results", results)

@@ -1,7 +1,7 @@
 """What every model shares: its data, from arrays or from a formula."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,50 +13,57 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import LikelihoodModel
 
 from robustreg._arguments import check_count, listed
-from robustreg._data.arrays import as_floats, require_finite, to_pandas
+from robustreg._data.arrays import as_floats, as_sample, require_finite, to_pandas
 from robustreg._data.formula import build as formulas
-from robustreg._data.observations import NO_WEIGHTS, Missing, Observations, from_arrays
+from robustreg._data.observations import Missing, Observations, from_arrays
 from robustreg._data.rows import Rows, suggest_column
+from robustreg._data.saving import observations_from_state, observations_state
+from robustreg._data.weights import Weights
+from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
-from robustreg._solvers.linalg.design import Columns
-from robustreg._typing import Floats
+from robustreg._storage import Stored
+from robustreg._typing import Floats, Label, Options, State
+from robustreg.base.keywords import check_model_keywords
 from robustreg.base.model_data import Data
 from robustreg.exceptions import CollinearityError, DataError
 from robustreg.norms import NORMS, HuberNorm
 
 
-class RobustModel(LikelihoodModel):
+class RobustModel(LikelihoodModel, Stored):
     """A linear model on checked data. The base of the models here."""
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any,
-        weights: Any = None,
-        freq_weights: Any = None,
+        endog: ArrayLike | Observations,
+        exog: ArrayLike | None,
+        weights: ArrayLike | None = None,
+        freq_weights: ArrayLike | None = None,
         missing: Missing = "none",
+        **unknown: object,
     ) -> None:
+        if unknown:
+            check_model_keywords(type(self), unknown)
         if isinstance(endog, Observations):
-            self._observations = endog
+            self.observations = endog
         else:
-            self._observations = from_arrays(endog, exog, weights, freq_weights, missing)
-        self.endog, self.exog = self._observations.endog, self._observations.exog
-        self.freq_weights = self._observations.weights.counts
-        if self._observations.terms is not None:
-            self.formula = self._observations.terms.formula
+            self.observations = from_arrays(endog, exog, weights, freq_weights, missing)
+        self.endog, self.exog = self.observations.endog, self.observations.exog
+        self.freq_weights = self.observations.weights.counts
+        if self.observations.terms is not None:
+            self.formula = self.observations.terms.formula
 
     @classmethod
     def from_formula(
         cls,
         formula: str,
-        data: Any,
-        subset: Any = None,
-        drop_cols: Any = None,
+        data: object,
+        subset: ArrayLike | None = None,
+        drop_cols: Sequence[str] | None = None,
         *,
-        weights: Any = None,
-        freq_weights: Any = None,
+        weights: ArrayLike | None = None,
+        freq_weights: ArrayLike | None = None,
         missing: Missing = "drop",
-        eval_env: int | patsy.EvalEnvironment | Mapping[str, Any] = 0,
+        eval_env: int | patsy.EvalEnvironment | Options = 0,
         **kwargs: Any,
     ) -> Self:
         """Build the model from a patsy formula.
@@ -105,17 +112,22 @@ class RobustModel(LikelihoodModel):
 
     @cached_property
     def data(self) -> Data:
-        return Data(self._observations)
+        return Data(self.observations)
 
     @cached_property
     def weights(self) -> Floats | None:
         """The sampling weights, scaled to average 1. Robustness weights are on the results."""
         if self.endog is None:
             return None
-        combined, counts = self._observations.weights.combined(), self.freq_weights
+        combined, counts = self.observations.weights.combined(), self.freq_weights
         if combined is None:
             return np.ones(len(self.endog))
         return combined if counts is None else combined / counts
+
+    @property
+    def sampling(self) -> Floats | None:
+        """`weights`, or None if none were given."""
+        return None if self.observations.weights.sampling is None else self.weights
 
     @property
     def nobs(self) -> float:
@@ -124,7 +136,7 @@ class RobustModel(LikelihoodModel):
 
     @cached_property
     def k_constant(self) -> int:
-        return int(self._design.constant is not None)
+        return int(self.design.constant is not None)
 
     @property
     def df_model(self) -> float:
@@ -139,20 +151,20 @@ class RobustModel(LikelihoodModel):
         return (self.exog if exog is None else as_floats(exog, "exog")) @ np.asarray(params)
 
     @property
-    def _exog(self) -> Floats:
-        self._observations.require_unchanged()
+    def checked_exog(self) -> Floats:
+        self.observations.require_unchanged()
         return self.exog
 
     @property
-    def _design(self) -> Columns:
-        self._observations.require_unchanged()
+    def design(self) -> Columns:
+        self.observations.require_unchanged()
         return self._working_design
 
     @cached_property
     def _working_design(self) -> Columns:
         n_columns = self.exog.shape[1]
         if self.nobs <= n_columns:
-            dropped = self._observations.n_missing
+            dropped = self.observations.n_missing
             after = f", after {dropped} rows with missing values were dropped" if dropped else ""
             raise DataError(
                 f"{self.nobs:.0f} observations are too few for {n_columns} coefficients{after}. "
@@ -160,15 +172,26 @@ class RobustModel(LikelihoodModel):
                 "AdaptiveHuberRLM's fit_regularized for a sparse fit."
             )
         try:
-            return working_design(self.exog, self._observations.weights.combined())
+            return working_design(self.exog, self.observations.weights.combined())
         except RankError as error:
             raise CollinearityError(
                 _describe_collinearity(error, self.exog_names), tuple(error.groups)
             ) from None
 
-    def _new_design(self, exog: Any, transform: bool) -> tuple[Floats, pd.Index | None]:
+    def read_start(self, start_params: ArrayLike | None) -> Floats | None:
+        """The user's first coefficients as working ones."""
+        if start_params is None:
+            return None
+        start = as_sample(start_params, "start_params")
+        if len(start) != self.exog.shape[1]:
+            raise ValueError(
+                f"start_params must have {self.exog.shape[1]} values, not {len(start)}"
+            )
+        return self.design.fit(self.exog @ start)
+
+    def new_design(self, exog: object, transform: bool) -> tuple[Floats, pd.Index | None]:
         """The design for new data, with NaN in incomplete rows, and their labels."""
-        names, terms = self.exog_names, self._observations.terms
+        names, terms = self.exog_names, self.observations.terms
         exog = to_pandas(exog)
         if isinstance(exog, pd.Series):
             wanted = names if terms is None or not transform else terms.columns
@@ -179,7 +202,7 @@ class RobustModel(LikelihoodModel):
         if isinstance(exog, Mapping):
             exog = pd.DataFrame({name: np.atleast_1d(values) for name, values in exog.items()})
         index = exog.index if isinstance(exog, pd.DataFrame) else None
-        if index is not None and self._observations.xnames and list(exog) != names:
+        if isinstance(exog, pd.DataFrame) and self.observations.xnames and list(exog) != names:
             exog = _columns_by_name(exog, names)
         matrix = as_floats(exog, "exog")
         if matrix.ndim < 2:
@@ -192,26 +215,33 @@ class RobustModel(LikelihoodModel):
         require_finite(matrix, [f"exog column {name!r}" for name in names], index, None)
         return matrix, index
 
-    def _without_data(self) -> Self:
+    def without_data(self) -> Self:
         """A copy that can code new data, and holds nothing about any row."""
-        old = self._observations
+        old = self.observations
         rows = Rows(0, None if old.rows.given_index is None else pd.RangeIndex(0))
         nothing: Any = None
+        weights = Weights(sampling=None if self.sampling is None else np.zeros(0))
         model = copy.copy(self)
-        for name in ("data", "weights", "_working_design"):
-            model.__dict__.pop(name, None)
-        bare = replace(
-            old, endog=nothing, exog=nothing, rows=rows, weights=NO_WEIGHTS, witness=None
-        )
+        bare = replace(old, endog=nothing, exog=nothing, rows=rows, weights=weights, witness=None)
         RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
         return model
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if key not in ("data", "_working_design")
-        }
+    def state(self) -> State:
+        """The observations, and attributes such as `M` or those of a user's subclass."""
+        derived = ("endog", "exog", "freq_weights", "formula")
+        own = {k: v for k, v in self.__getstate__().items() if k not in derived}
+        return {**own, "observations": observations_state(self.observations)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        model = cls.__new__(cls)
+        model.__dict__ |= state
+        RobustModel.__init__(model, observations_from_state(state["observations"]), None)
+        return model
+
+    def __getstate__(self) -> State:
+        """Without what is cached. Copies start from it too."""
+        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
 
 
 class NormModel(RobustModel):
@@ -219,12 +249,13 @@ class NormModel(RobustModel):
 
     def __init__(
         self,
-        endog: Any,
-        exog: Any,
+        endog: ArrayLike | Observations,
+        exog: ArrayLike | None,
         M: HuberNorm | None = None,
-        weights: Any = None,
-        freq_weights: Any = None,
+        weights: ArrayLike | None = None,
+        freq_weights: ArrayLike | None = None,
         missing: Missing = "none",
+        **unknown: object,
     ) -> None:
         if M is not None and type(M) not in NORMS.values():
             raise TypeError(
@@ -232,10 +263,10 @@ class NormModel(RobustModel):
                 "statsmodels' HuberT(t) corresponds to MADHuber(c=t)."
             )
         self.M = M
-        super().__init__(endog, exog, weights, freq_weights, missing)
+        super().__init__(endog, exog, weights, freq_weights, missing, **unknown)
 
 
-def _columns_by_name(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
+def _columns_by_name(frame: pd.DataFrame, names: list[Label]) -> pd.DataFrame:
     if list(frame) == list(range(len(names))) and not set(frame) & set(names):
         return frame
     for name in names:
@@ -244,7 +275,7 @@ def _columns_by_name(frame: pd.DataFrame, names: list[Any]) -> pd.DataFrame:
     return frame[names]
 
 
-def _describe_collinearity(error: RankError, names: list[Any]) -> str:
+def _describe_collinearity(error: RankError, names: list[Label]) -> str:
     causes = [
         f"{names[column]!r} is a linear combination of {listed(names[k] for k in others)}"
         if others

@@ -1,12 +1,15 @@
 """Observations as statsmodels' ``model.data``. Every dependence on its version is here."""
 
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import pandas as pd
 from statsmodels.base.data import ModelData
 
 from robustreg._data.observations import Observations, default_names
+from robustreg._typing import Floats, Label, State
+
+Labelled: TypeAlias = Floats | pd.Series | pd.DataFrame | None
 
 
 class Data(ModelData):
@@ -18,15 +21,19 @@ class Data(ModelData):
         if observations.terms is not None:
             # statsmodels 0.14 looks for the first name and 0.15 for the second.
             self.design_info = self.model_spec = observations.terms.info
-            self.formula, self.frame = observations.terms.formula, observations.rows.frame
+            self.formula = observations.terms.formula
+
+    @property
+    def frame(self) -> pd.DataFrame | None:
+        return self.observations.frame
 
     @cached_property
-    def _cache(self) -> dict[str, Any]:
+    def _cache(self) -> State:
         return {}
 
     @cached_property
-    def xnames(self) -> list[Any]:
-        return self.observations.xnames or default_names(self.exog)
+    def xnames(self) -> list[Label]:
+        return [*(self.observations.xnames or default_names(self.exog))]
 
     @cached_property
     def ynames(self) -> str:
@@ -41,36 +48,38 @@ class Data(ModelData):
         return self.observations.rows.given_index is not None
 
     @cached_property
-    def orig_endog(self) -> Any:
+    def orig_endog(self) -> Labelled:
         return self.attach_rows(self.endog)
 
     @cached_property
-    def orig_exog(self) -> Any:
+    def orig_exog(self) -> Labelled:
         if not self.is_labelled or self.exog is None:
             return self.exog
         return pd.DataFrame(self.exog, self.row_labels, self.xnames, copy=False)
 
-    def attach_columns(self, result: Any) -> Any:
+    def attach_columns(self, result: Floats | None) -> Labelled:
         if not self.is_labelled or result is None:
             return result
         return (pd.Series if result.ndim == 1 else pd.DataFrame)(
             result, self.param_names, copy=True
         )
 
-    def attach_cov(self, result: Any) -> Any:
-        if not self.is_labelled or result.shape != (len(self.xnames),) * 2:
+    def attach_cov(self, result: Floats | None) -> Labelled:
+        if not self.is_labelled or result is None or result.shape != (len(self.xnames),) * 2:
             return result
         return pd.DataFrame(result, self.param_names, self.param_names, copy=True)
 
-    def attach_rows(self, result: Any) -> Any:
+    def attach_rows(self, result: Floats | None) -> Labelled:
         if not self.is_labelled or result is None:
             return result
         return pd.Series(result, self.row_labels, copy=True)
 
-    def attach_replicates(self, result: Any) -> Any:
+    def attach_replicates(self, result: Floats | None) -> Labelled:
         if not self.is_labelled or result is None:
             return result
         return pd.DataFrame(result, columns=self.param_names, copy=True)
 
-    def wrap_output(self, obj: Any, how: str = "columns", names: Any = None) -> Any:
+    def wrap_output(
+        self, obj: Floats | None, how: str = "columns", names: object = None
+    ) -> Labelled:
         return getattr(self, f"attach_{how}")(obj)

@@ -1,50 +1,43 @@
 """What every result shares: estimates, tests and intervals that agree with one another."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.base import wrapper
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
 
 from robustreg._arguments import check_flag
-from robustreg._solvers.linalg.design import Columns
-from robustreg._typing import Bools, Floats
-from robustreg.base.linear_results import LinearResults, LinearResultsWrapper
-from robustreg.base.model import RobustModel
+from robustreg._data.observations import Observations
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._typing import Bools, Floats, Ints, Options, State
+from robustreg.base.linear_results import LinearResults, LinearResultsWrapper, statistic
+from robustreg.inference.covariances.base import Inference
 from robustreg.inference.influence import Influence
-from robustreg.inference.intervals import Interval, Intervals, Uncertainty
-from robustreg.inference.request import Answer, CovType, Request, answer, read_request
+from robustreg.inference.intervals import Interval
+from robustreg.inference.uncertainty import Estimates, Uncertainty
 from robustreg.postestimation import hypotheses
-from robustreg.postestimation.diagnostics import RobustInfluence
-from robustreg.postestimation.prediction import PredictionResults, ResidualQuantiles
-from robustreg.report.summary import Description, summarise, summarise2
+from robustreg.postestimation.diagnostics import RobustInfluence, RowView
+from robustreg.postestimation.hypotheses import Hypothesis
+from robustreg.postestimation.prediction import PredictionResults, Quantiles, ResidualQuantiles
+from robustreg.report.summary import (
+    Description,
+    inference_notes,
+    row_entries,
+    summarise,
+    summarise2,
+)
 from robustreg.report.tables import Summary, Summary2
 
-# A row further than this from a resistant fit is flagged.
-FLAG_IN_SCALES = 2.5
+INTERVAL_NAMES = {"skew": "skew-aware", "wald": "Wald", "percentile": "percentile"}
 
 
-class RowView(NamedTuple):
-    """The rows as a diagnostic plot shows them."""
-
-    resid: Floats
-    threshold: float
-    threshold_name: str
-    marked: Bools
-    marked_name: str
-    weights: Floats
-
-    @classmethod
-    def in_scales(
-        cls, resid: Floats, scale: float, marked: Bools, marked_name: str, weights: Floats
-    ) -> "RowView":
-        name = f"{FLAG_IN_SCALES} scales"
-        return cls(resid, FLAG_IN_SCALES * scale, name, marked, marked_name, weights)
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class RobustResults(LinearResults, LikelihoodModelResults):
     """The base of the results here. Covariances and diagnostics are computed on first use.
 
@@ -52,6 +45,8 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     ----------
     params, bse, tvalues, pvalues
         As in statsmodels. `pvalues` invert the interval in use; `bse` and `tvalues` are plain.
+    df_params
+        The degrees of freedom of each coefficient's interval and p-value.
     resid, fittedvalues
         For each row used.
     nobs, df_model, df_resid : float
@@ -69,42 +64,40 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         The bootstrap's coefficients, a row for each replicate.
     """
 
-    _statistics: ClassVar[tuple[str, ...]] = (
-        *LinearResults._statistics,
-        "k_constant",
-        "scale",
-        "_constant",
-        "_notable_quantiles",
-    )
-    _row_values: ClassVar[tuple[str, ...]] = (*LinearResults._row_values, "_influence")
-
-    def __init__(
-        self, model: RobustModel, params: Floats, request: Request, interval: Interval, use_t: bool
-    ) -> None:
-        self.model, self.params = model, params
-        self._request, self.interval, self._use_t = request, interval, use_t
+    inference: Inference
 
     # What a model's results supply.
 
     @cached_property
-    def _influence(self) -> Influence | None:
+    def influence(self) -> Influence | None:
         """None for an exact fit."""
         raise NotImplementedError
 
-    def _refit(self, batch: Columns) -> tuple[Floats, Bools]:
+    def refit(self, batch: Columns) -> tuple[Floats, Bools]:
+        """The bootstrap's work: the working coefficients' changes, and which converged."""
         raise NotImplementedError
 
-    def _row_view(self) -> RowView:
+    def row_view(self) -> RowView:
         raise NotImplementedError
 
-    _read_request: ClassVar[Any] = staticmethod(read_request)
-
-    def _describe(self) -> Description:
+    def describe(self) -> Description:
         raise NotImplementedError
+
+    @classmethod
+    def read_inference(
+        cls,
+        data: Observations,
+        cov_type: str,
+        cov_kwds: Options | None,
+        interval: Interval,
+        use_t: bool,
+    ) -> Inference:
+        """A model that cannot serve every kind of inference refuses the others here."""
+        return Inference.read(data, cov_type, cov_kwds, interval, use_t)
 
     # Sizes and settings.
 
-    @cached_property
+    @statistic
     def k_constant(self) -> int:
         return self.model.k_constant
 
@@ -118,23 +111,31 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     @property
     def df_resid_inference(self) -> float:
-        return self._request.df or self.df_resid
+        return self.inference.covariance.df or self.df_resid
 
     @property
-    def cov_type(self) -> CovType:
-        return self._request.cov_type
+    def cov_type(self) -> str:
+        return self.inference.covariance.name
 
     @property
-    def cov_kwds(self) -> dict[str, Any]:
-        return dict(self._request.settings)
+    def cov_kwds(self) -> State:
+        return self.inference.covariance.keywords()
+
+    @property
+    def interval(self) -> Interval:
+        return self.inference.interval
+
+    @property
+    def use_t(self) -> bool:
+        return self.inference.use_t
 
     @property
     def llf(self) -> NoReturn:
         raise AttributeError("A robust fit has no likelihood, and so no llf, aic or bic")
 
-    @cached_property
+    @statistic
     def scale(self) -> float:
-        influence = self._influence
+        influence = self.influence
         return 0.0 if influence is None else float(np.sqrt(influence.variance) * influence.unit)
 
     @property
@@ -143,25 +144,31 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     # Inference.
 
-    @cached_property
-    def _answer(self) -> Answer:
-        if self._influence is None:
-            return Answer(Uncertainty.unknown(len(self.params)))
-        return answer(self._request, self._influence, self._refit)
+    @statistic
+    def uncertainty(self) -> Uncertainty:
+        if self.influence is None:
+            return Uncertainty.unknown(len(self.params))
+        return self.inference.covariance.uncertainty(self.influence, self.refit)
 
-    @cached_property
-    def _constant(self) -> Floats | None:
-        design = self.model._design
+    @statistic
+    def constant(self) -> Floats | None:
+        """The coefficients whose fit is 1 in every row."""
+        design = self.model.design
         return None if design.constant is None else design.user_params(design.constant)
 
-    def _intervals(self, contrasts: Floats | None = None, use_t: bool | None = None) -> Intervals:
-        df = self.df_resid_inference if (self.use_t if use_t is None else use_t) else np.inf
-        contrasts = np.eye(len(self.params)) if contrasts is None else contrasts
-        return self._answer.uncertainty.intervals(contrasts, self.params, self.interval, df)
+    def estimates(self, use_t: bool | None = None) -> Estimates:
+        return Estimates(
+            params=self.params,
+            names=self.model.exog_names,
+            uncertainty=self.uncertainty,
+            interval=self.interval,
+            use_t=self.use_t if use_t is None else check_flag("use_t", use_t),
+            df=self.df_resid_inference,
+        )
 
     @cached_property
     def cov_params_default(self) -> Floats:
-        return self._answer.uncertainty.cov_params()
+        return self.uncertainty.cov_params()
 
     @property
     def normalized_cov_params(self) -> Floats:
@@ -169,11 +176,11 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     def cov_params(
         self,
-        r_matrix: Any = None,
-        column: Any = None,
+        r_matrix: ArrayLike | None = None,
+        column: ArrayLike | None = None,
         scale: float | None = None,
-        cov_p: Any = None,
-        other: Any = None,
+        cov_p: ArrayLike | None = None,
+        other: ArrayLike | None = None,
     ) -> Floats:
         """The covariance of the coefficients, with statsmodels' arguments."""
         if column is not None and np.asarray(column).dtype.kind == "U":
@@ -184,7 +191,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     @cached_property
     def bse(self) -> Floats:
-        return self._answer.uncertainty.standard_errors(np.eye(len(self.params)))
+        return self.uncertainty.standard_errors(np.eye(len(self.params)))
 
     @property
     def tvalues(self) -> Floats:
@@ -193,21 +200,25 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     @property
     def pvalues(self) -> Floats:
-        return self._intervals().pvalue()
+        return self.estimates().intervals().pvalue()
+
+    @property
+    def df_params(self) -> Floats:
+        return np.broadcast_to(self.estimates().intervals().df, len(self.params)).astype(float)
 
     @property
     def replicates(self) -> Floats | None:
-        uncertainty = self._answer.uncertainty
+        uncertainty = self.uncertainty
         if uncertainty.changes is None:
             return None
         return self.params + uncertainty.changes @ uncertainty.basis.T
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The coefficients' intervals at level ``1 - alpha``, of the kind in `interval`."""
-        return self._intervals().conf_int(alpha)
+        return self.estimates().intervals().conf_int(alpha)
 
     def t_test(
-        self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
+        self, r_matrix: Hypothesis, cov_p: ArrayLike | None = None, use_t: bool | None = None
     ) -> ContrastResults:
         """Test linear hypotheses one at a time, with the intervals and p-values of the table.
 
@@ -220,31 +231,36 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         use_t : bool, optional
             Whether to use Student's distribution; by default as in the fit.
         """
-        return hypotheses.t_test(self, r_matrix, cov_p, self.use_t if use_t is None else use_t)
+        return hypotheses.t_test(hypotheses.with_cov(self.estimates(use_t), cov_p), r_matrix)
 
     def wald_test(
         self,
-        r_matrix: Any,
-        cov_p: Any = None,
-        invcov: Any = None,
+        r_matrix: Hypothesis,
+        cov_p: ArrayLike | None = None,
+        invcov: ArrayLike | None = None,
         use_f: bool | None = None,
         df_constraints: int | None = None,
         scalar: bool = True,
     ) -> ContrastResults:
-        """Test linear hypotheses jointly, with statsmodels' arguments. No allowance is made for skew."""
-        use_f = self.use_t if use_f is None else use_f
-        return hypotheses.wald_test(self, r_matrix, cov_p, invcov, use_f, df_constraints, scalar)
+        """Test linear hypotheses jointly, allowing for skew as the table does. Arguments as statsmodels'."""
+        if cov_p is not None and invcov is not None:
+            raise ValueError("Pass cov_p or invcov, not both")
+        estimates = self.estimates(None if use_f is None else check_flag("use_f", use_f))
+        estimates = hypotheses.with_cov(estimates, cov_p)
+        return hypotheses.wald_test(estimates, r_matrix, invcov, df_constraints, scalar)
 
     def wald_test_terms(
         self,
         skip_single: bool = False,
-        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        extra_constraints: Sequence[tuple[str, Hypothesis]] | None = None,
         combine_terms: Sequence[str] | None = None,
         scalar: bool = True,
     ) -> WaldTestResults:
         """A joint Wald test for each term of the formula, with statsmodels' arguments."""
         extra, combine = extra_constraints or (), combine_terms or ()
-        return hypotheses.wald_test_terms(self, skip_single, extra, combine, scalar)
+        return hypotheses.wald_test_terms(
+            self.estimates(), self.model.observations.terms, skip_single, extra, combine, scalar
+        )
 
     def t_test_pairwise(
         self,
@@ -254,67 +270,71 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         factor_labels: Sequence[str] | None = None,
     ) -> MultiCompResult:
         """Compare every two levels of a factor, with p-values adjusted by `method`."""
-        return hypotheses.t_test_pairwise(self, term_name, method, alpha, factor_labels)
+        return hypotheses.t_test_pairwise(
+            self.estimates(), self.model.observations.terms, term_name, method, alpha, factor_labels
+        )
 
     @property
     def fvalue(self) -> float:
-        return hypotheses.test_of_slopes(self)[0]
+        return hypotheses.test_of_slopes(self.estimates(True), self.constant).statistic
 
     @property
     def f_pvalue(self) -> float:
-        return hypotheses.test_of_slopes(self)[1]
+        return hypotheses.test_of_slopes(self.estimates(True), self.constant).pvalue
 
     def get_robustcov_results(
         self,
-        cov_type: CovType = "HC1",
+        cov_type: str = "HC1",
         use_t: bool | None = None,
         interval: Interval | None = None,
-        **cov_kwds: Any,
-    ) -> "RobustResultsWrapper":
+        **cov_kwds: object,
+    ) -> Self:
         """The same estimates with another covariance. The keywords are those of ``cov_kwds``.
 
         `use_t` and `interval` stay as they are unless given.
         """
-        self._require_data("get_robustcov_results")
+        self.require_data("get_robustcov_results")
         interval = self.interval if interval is None else interval
-        request = self._read_request(cov_type, cov_kwds, interval, self.model._observations)
-        other = self._copy()
-        for name in ("_answer", "cov_params_default", "bse"):
-            other.__dict__.pop(name, None)
-        use_t = self.use_t if use_t is None else check_flag("use_t", use_t)
-        RobustResults.__init__(other, self.model, self.params, request, interval, use_t)
-        return RobustResultsWrapper(other)
+        use_t = self.use_t if use_t is None else use_t
+        inference = self.read_inference(
+            self.model.observations, cov_type, cov_kwds, interval, use_t
+        )
+        return replace(self, inference=inference, known={}).wrapped()
 
     # Prediction and diagnostics.
 
     def get_prediction(
-        self, exog: Any = None, transform: bool = True, row_labels: Any = None
+        self, exog: object = None, transform: bool = True, row_labels: ArrayLike | None = None
     ) -> PredictionResults:
         """Predictions with intervals for the mean and for a new observation. Arguments as `predict`."""
-        matrix, index = self._design_for(exog, transform)
-        quantiles = self._notable_quantiles if self.resid is None else self._residual_quantiles()
-        df = self.df_resid_inference if self.use_t else np.inf
-        labels = index if row_labels is None else row_labels
-        return PredictionResults(self._intervals(matrix), quantiles, self.scale, df, labels)
+        matrix, index = self.design_for(exog, transform)
+        return PredictionResults(
+            intervals=self.estimates().intervals(matrix),
+            quantiles=self.notable_quantiles if self.rows is None else self.residual_quantiles(),
+            scale=self.scale,
+            row_labels=index if row_labels is None else row_labels,
+        )
 
     def get_influence(self) -> RobustInfluence:
         """Leverage, studentised residuals and each row's influence on the coefficients."""
-        self._require_data("get_influence")
-        return RobustInfluence(self)
+        self.require_data("get_influence")
+        if self.influence is None:
+            raise ValueError("The fit is exact, so there is no residual spread to measure rows by")
+        return RobustInfluence(self, self.influence)
 
     @property
-    def flagged_rows(self) -> Any:
+    def flagged_rows(self) -> pd.Index | Ints:
         """The labels, or positions, of the rows that the fit clips, flags or filters out."""
-        self._require_data("flagged_rows")
-        return self.model._observations.rows.labels_where(self._row_view().marked)
+        self.require_data("flagged_rows")
+        return self.model.observations.rows.labels_where(self.row_view().marked)
 
-    def _residual_quantiles(self) -> ResidualQuantiles:
+    def residual_quantiles(self) -> ResidualQuantiles:
         inflation = np.sqrt(self.nobs / self.df_resid)
-        return ResidualQuantiles(self.resid * inflation, self.model._design.weights)
+        return ResidualQuantiles(self.resid * inflation, self.model.design.weights)
 
-    @cached_property
-    def _notable_quantiles(self) -> dict[float, list[float]]:
-        return self._residual_quantiles().notable()
+    @statistic
+    def notable_quantiles(self) -> Quantiles:
+        return self.residual_quantiles().notable()
 
     # Tables.
 
@@ -326,7 +346,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         alpha: float = 0.05,
     ) -> Summary:
         """The table of the fit. It prints as text and has ``as_html()`` and ``as_latex()``."""
-        return summarise(self, yname, xname, title, alpha)
+        return summarise(self._contents(yname, title), self.estimates(), xname, alpha)
 
     def summary2(
         self,
@@ -334,15 +354,44 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         xname: Sequence[str] | None = None,
         title: str | None = None,
         alpha: float = 0.05,
-        float_format: str = "%.4f",
+        float_format: str | None = None,
     ) -> Summary2:
         """The same table in statsmodels' other layout, whose ``tables`` are DataFrames."""
-        return summarise2(self, yname, xname, title, alpha, float_format)
+        return summarise2(
+            self._contents(yname, title), self.estimates(), xname, alpha, float_format
+        )
 
-    def _forget_rows(self) -> None:
-        _ = self._answer
-        super()._forget_rows()
-        self._request = self._request._replace(groups=(), kernel=None, resampling=None)
+    def _contents(self, yname: str | None, title: str | None) -> Description:
+        own, data, covariance = self.describe(), self.model.observations, self.inference.covariance
+        return Description(
+            title=own.title if title is None else title,
+            settings=[
+                ("Dep. Variable:", str(data.yname if yname is None else yname)),
+                ("Model:", type(self.model).__name__),
+                *own.settings,
+                *covariance.entries(),
+                ("Intervals:", INTERVAL_NAMES[self.interval]),
+            ],
+            findings=[
+                *row_entries(data, self.nobs),
+                ("Df Residuals:", f"{self.df_resid:.0f}"),
+                ("Df Model:", f"{self.df_model:.0f}"),
+                *own.findings,
+            ],
+            notes=[
+                *own.notes,
+                *inference_notes(self.estimates(), self.n_dropped),
+                *covariance.notes(self.uncertainty.remarks),
+            ],
+        )
+
+    def wrapped(self) -> Self:
+        return RobustResultsWrapper(self)
+
+    def without_rows(self) -> Self:
+        inference = replace(self.inference, covariance=self.inference.covariance.without_rows())
+        known = self.statistics() | {"uncertainty": self.uncertainty.without_rows()}
+        return replace(super().without_rows(), inference=inference, known=known)
 
 
 class RobustResultsWrapper(LinearResultsWrapper):

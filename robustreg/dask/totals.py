@@ -1,86 +1,118 @@
-"""The last pass of a Dask fit: the sums over the rows that the reduced problem only stands in for."""
+"""The last pass of a Dask fit: sums over the ordinary rows, which the reduction only stands in for.
+
+The others, which are far from the fit or have high leverage, are told by their values and not by
+their positions, because a frame may give its rows in another order each time.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from robustreg._solvers.huber.fit import HuberFit
-from robustreg._typing import Floats
-from robustreg.exceptions import DataError
-from robustreg.inference import covariance
-from robustreg.inference.influence import Influence, skew_scores
+from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.losses import Huber, scaled_huber_loss
+from robustreg._typing import Bools, Each, Floats
+from robustreg.dask.partitions import Coding, run_pass
+from robustreg.dask.passes import Plane
+from robustreg.inference.covariances.cluster import cluster_sums
+from robustreg.inference.covariances.independent import Heteroskedastic
+from robustreg.inference.huber import skew_scores
+from robustreg.inference.influence import Influence
 
-MOST_CLUSTER_CELLS = 10**8
+# Ordinary rows are within this share of tau, which no residual is likely to equal.
+ORDINARY = 0.7071
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Totals:
-    """Each field but `reach`, the largest residual of each step, adds up over sets of rows."""
+    """Each field adds up over sets of rows.
 
-    cov: Any
-    cluster_sums: Any
+    `cov` is the covariance but for its clustered part, which `by_cluster` gives. `sizes` is the
+    moment of the absolute scores followed by their sum, and `null` is as from `null_sums`.
+    """
+
+    n_rows: float
+    cov: Floats
+    by_cluster: pd.DataFrame | None
     skew: Floats
-    second_skew: float
-    reach: Floats
+    sizes: Floats
+    null: Floats
 
     def merged(self, other: "Totals") -> "Totals":
-        sums = self.cluster_sums
+        sums = self.by_cluster
         if sums is not None:
-            sums = pd.concat([sums, other.cluster_sums])
-            sums = sums.groupby(level=list(range(sums.index.nlevels)), sort=False).sum()
-            if sums.size > MOST_CLUSTER_CELLS:
-                raise DataError(
-                    f"groups makes over {len(sums):,} clusters (pairs of them, for two ways); the "
-                    f"limit is {MOST_CLUSTER_CELLS:,} for clusters times coefficients"
-                )
-        skews = self.skew + other.skew, self.second_skew + other.second_skew
-        return Totals(self.cov + other.cov, sums, *skews, np.maximum(self.reach, other.reach))
+            sums = by_levels(pd.concat([sums, other.by_cluster]), list(range(sums.index.nlevels)))
+        added = ("n_rows", "cov", "skew", "sizes", "null")
+        return Totals(by_cluster=sums, **{k: getattr(self, k) + getattr(other, k) for k in added})
 
 
-def on_rows(
-    whole: Influence, matrix: Floats, psi: Floats, curvature: Floats, extra: Any
-) -> Influence:
-    """Some rows' part of an influence, whose Hessian and pooled variance stay those of the whole."""
-    design = replace(whole.design, matrix=matrix, weights=None)
-    part = replace(whole, design=design, counts=None, psi=psi, curvature=curvature, extra=extra)
-    part.variance = whole.variance
-    return part
+@dataclass(frozen=True, kw_only=True)
+class Summing:
+    """`whole` is the influence of the reduced rows at the `final` fit; `pilot` decides who is ordinary."""
+
+    whole: Influence
+    pilot: Plane
+    final: Plane
+    tau: float
+    cov_type: str
+    groups: list[str]
+    null_centre: float
+
+    def is_ordinary(self, rows: Floats) -> Bools:
+        is_near = np.abs(self.pilot.residuals(rows)) < ORDINARY * self.tau
+        return is_near & ~self.pilot.is_notable(rows)
+
+    def over_ordinary(self, frame: dd.DataFrame, coding: Coding) -> Totals:
+        def step(part: pd.DataFrame, number: int) -> Totals | None:
+            rows, keep = coding.rows(part)
+            if not len(rows) or not (ordinary := self.is_ordinary(rows)).any():
+                return None
+            rows = rows if ordinary.all() else rows.T[:, ordinary].T
+            psi = self.final.residuals(rows) / self.whole.unit
+            curvature = np.ravel(self.whole.curvature)[-1]  # a stand-in's
+            labels = part.loc[keep, self.groups][ordinary] if self.groups else None
+            return self.of(self.final.working(rows), rows[:, -1], psi, curvature, labels)
+
+        return run_pass(frame, step, Totals.merged)
+
+    def of(
+        self, matrix: Floats, y: Floats, psi: Floats, curvature: Each, labels: pd.DataFrame | None
+    ) -> Totals:
+        """Some rows' part, with the Hessian and the pooled variance of the whole."""
+        whole, design = self.whole, replace(self.whole.design, matrix=matrix, weights=None)
+        part = replace(
+            whole,
+            design=design,
+            counts=None,
+            psi=psi,
+            curvature=curvature,
+            whole_variance=float(whole.variance),
+        )
+        if labels is None:
+            cov, sums = Heteroskedastic(name=self.cov_type).matrix(part), None
+        else:
+            codes, names = labels.set_index(self.groups).index.factorize()
+            cov, sums = part.lone_covariance(), pd.DataFrame(cluster_sums(part, codes), names)
+        sizes = np.abs(psi) * whole.unit
+        return Totals(
+            n_rows=len(y),
+            cov=cov,
+            by_cluster=sums,
+            skew=self.skew(matrix, psi, None),
+            sizes=np.append(design.moment(sizes), sizes.sum()),
+            null=null_sums(y - self.null_centre, self.tau),
+        )
+
+    def skew(self, matrix: Floats, psi: Floats, counts: Floats | None) -> Floats:
+        return weigh(skew_scores(psi, self.tau / self.whole.unit), counts) @ matrix
 
 
-def bulk_influence(whole: Influence, fit: HuberFit, rows: Floats, centre: Floats) -> Influence:
-    """The part of rows that are inside both taus, given as ``[z, y]``."""
-    # About the centre, so that large offsets cancel once and not in every row.
-    centred = rows - centre
-    first = fit.params - (fit.correction or 0) * _user_constant(whole)
-    resid = centred @ np.append(-first, 1) + centre @ np.append(-first, 1)
-    matrix, to_user = rows[:, :-1], whole.design.to_user
-    if to_user is not None:
-        matrix = centred[:, :-1] @ to_user + centre[:-1] @ to_user
-    extra = None if fit.correction is None else (resid - fit.correction) / whole.unit
-    return on_rows(whole, matrix, resid / whole.unit, np.ones(len(resid)), extra)
+def null_sums(resid: Floats, tau: float) -> Floats:
+    """A constant fit's Huber loss over tau, with that loss's slope and curvature."""
+    huber, loss = Huber(tau), scaled_huber_loss(resid, tau, tau).sum()
+    return np.array([loss, (huber.psi(resid) / tau).sum(), huber.psi_deriv(resid).sum()])
 
 
-def totals_of(part: Influence, fit: HuberFit, cov_type: str, groups: pd.DataFrame | None) -> Totals:
-    cov, sums = covariance.lone_covariance(part), None
-    if groups is None:
-        cov = covariance.heteroskedastic(part, int(cov_type[-1]))
-    else:
-        if groups.isna().any(axis=None):
-            raise DataError(
-                "groups is missing in some rows. Give them a cluster, or drop them first."
-            )
-        codes, labels = groups.set_index(list(groups.columns)).index.factorize()
-        sums = pd.DataFrame(covariance.cluster_sums(part, codes), labels)
-    skew = part.design.moment(skew_scores(part.psi, fit.tau / part.unit))
-    second_skew, reach = 0.0, [np.abs(part.psi).max(), 0.0]
-    if part.extra is not None:
-        second_skew = skew_scores(part.extra, fit.tau_intercept / part.unit).sum()
-        reach[1] = np.abs(part.extra).max()
-    return Totals(cov, sums, skew, second_skew, part.unit * np.array(reach))
-
-
-def _user_constant(influence: Influence) -> Any:
-    design = influence.design
-    return 0.0 if design.constant is None else design.user_params(design.constant)
+def by_levels(sums: pd.DataFrame, levels: list[int]) -> pd.DataFrame:
+    return sums.groupby(level=levels, sort=False, observed=True).sum()

@@ -1,6 +1,6 @@
 """Figures, axes and colours that the plots share. matplotlib is imported on first use."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,5 +23,5 @@ def axes(ax: "Axes | None") -> "Axes":
     return figure(None, 6, 4.2).subplots() if ax is None else ax
 
 
-def figure_of(ax: "Axes") -> Any:
-    return ax.figure
+def figure_of(ax: "Axes") -> "Figure":
+    return cast("Figure", ax.figure)

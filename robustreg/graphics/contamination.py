@@ -1,23 +1,26 @@
 """Plots about wrong rows."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from robustreg._arguments import listed
-from robustreg.base.results import FLAG_IN_SCALES
+from robustreg.base.results import RobustResults
 from robustreg.graphics._canvas import GUIDE, axes, figure_of
 from robustreg.graphics.diagnostics import draw_rows, fit_with_rows
 from robustreg.multivariate.filtering import filter_coordinates
+from robustreg.postestimation.diagnostics import FLAG_IN_SCALES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-def plot_robust_distance(results: Any, n_labels: int = 15, ax: "Axes | None" = None) -> "Figure":
+def plot_robust_distance(
+    results: RobustResults, n_labels: int = 15, ax: "Axes | None" = None
+) -> "Figure":
     """Each row's residual in scales against the robust distance of its continuous covariates.
 
     Rows to the right of the vertical line have leverage: it is good inside the horizontal lines and
@@ -39,8 +42,8 @@ def plot_robust_distance(results: Any, n_labels: int = 15, ax: "Axes | None" = N
     >>> len(rr.graphics.plot_robust_distance(fit).axes[0].texts)
     14
     """
-    fit = fit_with_rows(results)
-    dummies, continuous = fit.model._observations.dummies_and_continuous()
+    fit = fit_with_rows(results, RobustResults)
+    dummies, continuous = fit.model.observations.dummies_and_continuous()
     points = filter_coordinates(fit.model.exog, dummies, continuous, whiten=True)
     distance, resid = np.linalg.norm(points, axis=1), fit.resid / fit.scale
     limit = np.sqrt(special.chdtri(points.shape[1], 0.025))

@@ -1,13 +1,14 @@
 """The diagnostic panel, which serves every model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from scipy import special
 
 from robustreg._arguments import check_count
-from robustreg._solvers.linalg.sums import quadratic_form, weigh
-from robustreg._typing import Floats
+from robustreg._solvers.linalg.sums import weigh
+from robustreg._typing import Floats, Options
+from robustreg.base.linear_results import unwrapped
 from robustreg.base.results import RobustResults
 from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, figure
 
@@ -17,8 +18,12 @@ if TYPE_CHECKING:
 
 MOST_DRAWN = 20_000
 
+Results = TypeVar("Results", bound=RobustResults)
 
-def plot_diagnostics(results: Any, n_labels: int = 8, fig: "Figure | None" = None) -> "Figure":
+
+def plot_diagnostics(
+    results: RobustResults, n_labels: int = 8, fig: "Figure | None" = None
+) -> "Figure":
     """Residuals against fit, normal quantiles and leverage, and the rows' robustness weights.
 
     For a Huber fit these are the first step's residuals, with plus and minus tau drawn and the
@@ -41,10 +46,10 @@ def plot_diagnostics(results: Any, n_labels: int = 8, fig: "Figure | None" = Non
     >>> len(rr.graphics.plot_diagnostics(fit).axes)
     4
     """
-    fit = fit_with_rows(results)
-    view, design = fit._row_view(), fit.model._design
+    fit = fit_with_rows(results, RobustResults)
+    view, design = fit.row_view(), fit.model.design
     resid, count = view.resid, len(view.resid)
-    leverage = weigh(quadratic_form(design.matrix, design.gram), fit.model.weights)
+    leverage = weigh(design.leverages(), fit.model.weights)
     panels = [
         ("Fitted value", fit.fittedvalues, "Residual", resid),
         (
@@ -72,7 +77,7 @@ def draw_rows(
     ax: "Axes", fit: RobustResults, x: Floats, y: Floats, reach: Floats, n_labels: int
 ) -> None:
     """Scatter the rows, and label those whose `reach` is furthest above 1."""
-    view, labels = fit._row_view(), fit.model._observations.rows.labels
+    view, labels = fit.row_view(), fit.model.observations.rows.labels
     furthest = np.argsort(-reach)[: max(check_count("n_labels", n_labels, 0), 1000)]
     drawn = np.zeros(len(x), dtype=bool)
     drawn[:: -(-len(x) // MOST_DRAWN)] = drawn[furthest] = drawn[x.argsort()[-1000:]] = True
@@ -81,20 +86,20 @@ def draw_rows(
         (view.marked, CLIPPED, view.marked_name),
     ):
         ax.plot(x[rows & drawn], y[rows & drawn], ".", color=colour, alpha=0.7, label=name)
-    style: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8, "parse_math": False}
+    style: Options = {"textcoords": "offset points", "fontsize": 8, "parse_math": False}
     for row in furthest[:n_labels][reach[furthest[:n_labels]] > 1]:
         ax.annotate(str(row if labels is None else labels[row]), (x[row], y[row]), (4, 1), **style)
     ax.margins(0.08)
     ax.locator_params(axis="x", nbins=5)
 
 
-def fit_with_rows(results: Any, kind: Any = RobustResults) -> Any:
-    fit = getattr(results, "_results", results)
+def fit_with_rows(results: object, kind: type[Results]) -> Results:
+    fit = unwrapped(results)
     if not isinstance(fit, kind):
         raise TypeError(
             f"results must be {kind.__name__}, from a model's fit(), not {type(fit).__name__}"
         )
-    fit._require_data("A plot")
+    fit.require_data("A plot")
     if not fit.scale:
         raise ValueError("The fit is exact, so there is no spread of residuals to plot")
     return fit

@@ -1,15 +1,17 @@
 """Plots of Huber fits and of norms."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from statsmodels.base.wrapper import ResultsWrapper
+from statsmodels.robust.norms import RobustNorm
 
 from robustreg._arguments import check_count, check_positive, listed
 from robustreg._data.arrays import as_sample
 from robustreg._solvers.huber.censored import censored_level, censored_root
+from robustreg._solvers.huber.default import fit_pilot
 from robustreg._solvers.huber.fit import fit_huber
 from robustreg._solvers.huber.rules import Fixed
 from robustreg._solvers.linalg.sums import weigh
@@ -17,6 +19,7 @@ from robustreg._solvers.order import mad
 from robustreg._typing import Floats
 from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, axes, figure, figure_of
 from robustreg.graphics.diagnostics import fit_with_rows
+from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.norms import AdaptiveHuber, HuberNorm
 
@@ -60,13 +63,15 @@ def plot_tau_path(
     terms = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
     if not 0 < len(terms) <= _MOST_PANELS or any(term not in names for term in terms):
         raise ValueError(f"terms must name 1 to {_MOST_PANELS} of the coefficients {listed(names)}")
-    design, y = fit.model._design, fit.model.endog
+    design, y = fit.model.design, fit.model.endog
     sizes = np.abs(fit.resid)
     largest = np.abs(fit_huber(design, y, Fixed(1e308), False).resid).max()
     least = min(np.median(sizes[sizes > 0]) / 50, fit.tau / 2)
     taus = np.geomspace(least, 1.5 * max(largest, fit.tau), check_count("n_taus", n_taus, 2, 1000))
     taus = np.sort(np.append(taus, fit.tau))
-    path = np.array([fit_huber(design, y, Fixed(tau), False).params for tau in taus])
+    path = np.array(
+        [design.user_params(fit_huber(design, y, Fixed(tau), False).params) for tau in taus]
+    )
 
     n_columns = min(len(terms), 3)
     n_rows = -(-len(terms) // n_columns)
@@ -94,7 +99,7 @@ def plot_censored_equation(
     Parameters
     ----------
     results : AdaptiveHuberResults or array_like
-        A fit, whose first-step residuals are used, or the residuals themselves.
+        A fit, whose residuals in that equation are used, or the residuals themselves.
     level : float, optional
         The right side. By default it is the fit's, or ``log n`` for plain residuals.
     ax : Axes, optional
@@ -108,12 +113,15 @@ def plot_censored_equation(
     """
     if isinstance(results, (ResultsWrapper, AdaptiveHuberResults)):
         fit = fit_with_rows(results, AdaptiveHuberResults)
-        resid, weights = fit._fit.resid, fit.model._design.weights
+        resid, weights = fit.first_resid, fit.model.design.weights
         z = fit.norm.z if isinstance(fit.norm, AdaptiveHuber) else None
-        default = censored_level(fit.nobs, int(fit.df_model), z)
+        default = float(censored_level(fit.nobs, int(fit.df_model), z))
+        if isinstance(fit, MeanResults):
+            pilot = fit_pilot(fit.model.design, fit.model.endog, fit.model.sampling, fit.level)
+            resid, weights, default = pilot.resid, fit.model.freq_weights, fit.level
     else:
         resid, weights = as_sample(results, "results"), None
-        default = censored_level(len(resid))
+        default = float(censored_level(len(resid)))
     level = check_positive("level", default if level is None else level)
     root = censored_root(resid, level, weights)
     if root == 0:
@@ -131,7 +139,9 @@ def plot_censored_equation(
     return figure_of(ax)
 
 
-def plot_norm(norm: Any, limit: float | None = None, fig: "Figure | None" = None) -> "Figure":
+def plot_norm(
+    norm: RobustNorm, limit: float | None = None, fig: "Figure | None" = None
+) -> "Figure":
     """A norm's loss, psi and weights, beside those of least squares.
 
     Parameters
@@ -150,7 +160,7 @@ def plot_norm(norm: Any, limit: float | None = None, fig: "Figure | None" = None
     """
     if isinstance(norm, type) or not hasattr(norm, "psi"):
         raise TypeError(f"norm must be a norm such as FixedHuber(1.345), not {norm!r}")
-    tau = norm._threshold if isinstance(norm, HuberNorm) else None
+    tau = norm.threshold if isinstance(norm, HuberNorm) else None
     limit = (3 * tau if tau else 6.0) if limit is None else check_positive("limit", limit)
     resid: Floats = np.linspace(-limit, limit, 601)
     panels = [

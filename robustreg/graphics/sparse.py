@@ -6,7 +6,10 @@ import numpy as np
 
 from robustreg._arguments import check_count
 from robustreg.graphics._canvas import CLIPPED, INSIDE, axes, figure_of
-from robustreg.models.regularized.results import RegularizationPath, RegularizedResults
+from robustreg.models.adaptive_huber.regularized_results import (
+    RegularizationPath,
+    RegularizedResults,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy import special
 
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.resistant.criteria import TUKEY_50
 from robustreg._typing import Bools, Floats
-from robustreg.inference.influence import Influence, mend_thin_levels
+from robustreg.inference.influence import Influence, SecondScore
+from robustreg.inference.thin import mend_thin_levels
 
 # A level with a row on the fit has a reach of at most 1.
 THIN_REACH = 1.5
@@ -44,10 +45,14 @@ def mm_influence(
     room = Tukey(TUKEY_50).room(first)
     response = weigh(6 * room**2 * (1 - room), design.weights).sum()
     moment = design.moment(weigh(curvature * scaled, design.weights))
-    influence.extra, influence.extra_effect = 0.5 - room**3, -influence.bread @ moment / response
-    # The mean loss is a half less p / 2n, which the scores' squares would count as variance.
-    influence.extra_excess = len(design.gram) / 2
-    return influence
+    second = SecondScore(
+        scores=0.5 - room**3,
+        effect=-influence.bread @ moment / response,
+        mix=np.eye(design.rank),
+        # The mean loss is a half less p / 2n, which the scores' squares would count as variance.
+        excess=design.rank / 2,
+    )
+    return influence.with_(second=second)
 
 
 def trimmed_influence(
@@ -66,5 +71,12 @@ def _influence(
     # A level all of whose rows have no weight leaves a direction without curvature.
     diagonal = np.where(hessian.diagonal() > 0, hessian.diagonal(), design.gram.diagonal())
     hessian += np.diag(1e-14 * diagonal)
-    size = len(hessian)
-    return Influence(design, counts, unit, psi, curvature, hessian, np.eye(size), np.zeros(size))
+    return Influence(
+        design=design,
+        counts=counts,
+        unit=unit,
+        psi=psi,
+        curvature=curvature,
+        hessian=hessian,
+        allowance=np.zeros(design.rank),
+    )

@@ -2,28 +2,39 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_choice
 from robustreg._data.many import NanPolicy, Variables
 from robustreg._progress import progress
-from robustreg._solvers.huber.fit import fit_huber_batch
+from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
+from robustreg._solvers.huber.fit import HuberFit, fit_huber
 from robustreg._solvers.huber.rules import Censored, Mad
-from robustreg._solvers.linalg.design import Columns
-from robustreg._typing import Bools, Floats
-from robustreg.exceptions import DataError, DegenerateFitWarning
-from robustreg.inference.covariance import heteroskedastic
-from robustreg.inference.influence import THIN_LEVERAGE, add_second_step, huber_influence
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.sums import quadratic_form
+from robustreg._solvers.losses import HUBER_95
+from robustreg._typing import Floats, Ints, State
+from robustreg.exceptions import DataError, DegenerateFitWarning, InferenceWarning
+from robustreg.inference.covariances.independent import Heteroskedastic
+from robustreg.inference.freedom import row_freedom
+from robustreg.inference.huber import huber_influence, mean_influence, with_second_step
 from robustreg.inference.intervals import SkewIntervals
+from robustreg.inference.thin import THIN_LEVERAGE
+from robustreg.inference.uncertainty import NO_VARIANCE
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
 from robustreg.models.adaptive_huber.results import Method
 from robustreg.multivariate.location import MeanInterval
-from robustreg.norms import MADHuber
 
 Sandwich = Literal["HC0", "HC1", "HC2", "HC3"]
+Table: TypeAlias = Floats | pd.DataFrame
+Column: TypeAlias = np.ndarray | pd.Series
+
+TABLES = ("params", "bse", "allowance", "df")
+SCALARS = ("tau", "tau_intercept", "intercept_correction")
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class ManyResults:
     ----------
     params, bse, tvalues, pvalues
         A column for each coefficient.
+    allowance, df
+        Each interval's stretch for skew, and its degrees of freedom.
     tau, tau_intercept, intercept_correction, nobs, converged
         As in a single fit; NaN where there is no second step.
     flagged
@@ -41,43 +54,52 @@ class ManyResults:
         that leave too few rows.
     """
 
-    params: Any
-    bse: Any
-    allowance: Any
-    tau: Any
-    tau_intercept: Any
-    intercept_correction: Any
-    nobs: Any
-    converged: Any
-    flagged: Any
+    params: Table
+    bse: Table
+    allowance: Table
+    tau: Column
+    tau_intercept: Column
+    intercept_correction: Column
+    nobs: Column
+    converged: Column
+    flagged: Column
+    df: Table | None = None
 
     @property
-    def tvalues(self) -> Any:
+    def tvalues(self) -> Table:
         return self.params / self.bse
 
     @property
-    def pvalues(self) -> Any:
+    def pvalues(self) -> Table:
         return self._like_params(self._intervals().pvalue())
 
-    def conf_int(self, alpha: float = 0.05) -> tuple[Any, Any]:
+    def conf_int(self, alpha: float = 0.05) -> tuple[Table, Table]:
         """The intervals' lower ends and upper ends, each shaped as `params`."""
         bounds = self._intervals().conf_int(alpha)
         return self._like_params(bounds[..., 0]), self._like_params(bounds[..., 1])
 
     def _intervals(self) -> SkewIntervals:
-        df = np.asarray(self.nobs)[:, None] - self.params.shape[1]
+        df = (
+            np.asarray(self.nobs)[:, None] - self.params.shape[1]
+            if self.df is None
+            else np.asarray(self.df)
+        )
         return SkewIntervals(
-            np.asarray(self.params), np.asarray(self.bse), np.asarray(self.allowance), df
+            effect=np.asarray(self.params),
+            se=np.asarray(self.bse),
+            allowance=np.asarray(self.allowance),
+            df=df,
         )
 
-    def _like_params(self, values: Floats) -> Any:
-        is_frame = isinstance(self.params, pd.DataFrame)
-        return pd.DataFrame(values, self.params.index, self.params.columns) if is_frame else values
+    def _like_params(self, values: Floats) -> Table:
+        if isinstance(self.params, pd.DataFrame):
+            return pd.DataFrame(values, self.params.index, self.params.columns)
+        return values
 
 
 def adaptive_huber_many(
-    Y: Any,
-    exog: Any,
+    Y: ArrayLike,
+    exog: ArrayLike,
     method: Method = "adaptive",
     cov_type: Sandwich = "HC3",
     interval: MeanInterval = "skew",
@@ -107,7 +129,7 @@ def adaptive_huber_many(
     >>> boston = rr.datasets.load_boston().assign(const=1)
     >>> fits = rr.adaptive_huber_many(boston[["crime", "tax"]], boston[["const", "rooms", "dist"]])
     >>> fits.params.loc["crime"].round(4).tolist()
-    [20.6778, -1.8877, -1.3783]
+    [20.6139, -1.86, -1.4074]
     """
     check_choice("method", method, Method)
     check_choice("cov_type", cov_type, Sandwich)
@@ -119,77 +141,98 @@ def adaptive_huber_many(
         pd.Series(0.0, Y.index) if isinstance(Y, pd.DataFrame) else np.zeros(len(variables.values)),
         exog,
     )
-    design, size = model._design, variables.shape[0]
-    tables = np.full((3, size, len(design.gram)), np.nan)  # params, bse, allowance
-    scalars = np.full((3, size), np.nan)  # tau, tau_intercept, intercept_correction
-    nobs, flags = np.zeros(size, dtype=int), np.zeros((2, size), dtype=bool)  # converged, flagged
+    design, size = model.design, variables.shape[0]
+    found: State = {name: np.full((size, design.rank), np.nan) for name in TABLES}
+    found |= {name: np.full(size, np.nan) for name in SCALARS}
+    found |= {name: np.zeros(size, dtype=bool) for name in ("converged", "flagged")}
+    found["nobs"] = nobs = np.zeros(size, dtype=int)
+    freedom = row_freedom(design, None, design.leverages()) if interval == "skew" else None
+    own_df = np.inf if freedom is None else freedom.each(np.eye(design.rank))
+    found["df"][:] = np.clip(own_df, 1, design.df_resid)
+
+    def record(at: Ints, values: State) -> None:
+        for name, value in values.items():
+            found[name][at] = value
+
     with progress("responses", size) as bar:
-        for at, block in variables.blocks(len(design.gram) ** 2):
+        for at, block in variables.blocks(design.rank**2):
             positions = np.arange(size)[at]
             nobs[at] = len(block) - np.count_nonzero(np.isnan(block), axis=0)
             complete = nobs[at] == len(block)
             alone = ~complete & variables.omit
             if complete.any():
-                done, responses = (
-                    positions[complete],
-                    block if complete.all() else block.T[complete].T,
-                )
-                *found, is_plain = _fit_together(design, responses, method, cov_type)
-                tables[:, done], scalars[:, done], flags[0, done] = *found, True
-                alone[complete] = ~is_plain
+                responses = block if complete.all() else block.T[complete].T
+                together = _fit_together(design, responses, method, cov_type)
+                record(positions[complete], together)
+                alone[complete] = ~together["converged"]
             for j, y in zip(positions[alone], block.T[alone], strict=True):
-                tables[:, j], scalars[:, j], flags[:, j] = _fit_alone(
-                    model.exog, y, method, cov_type
-                )
+                record(j, _fit_alone(model.exog, y, method, cov_type, interval))
             bar.update(len(positions))
-    variables.warn_flagged(
-        flags[1], "the fit is exact, has a MAD of zero or has too few rows; see flagged"
-    )
-    flags[1] |= np.isnan(scalars[0])
-    tables[2] *= interval == "skew"
-    columns = [*scalars, nobs, *flags]
-    if variables.labels is None and not model.data.is_labelled:
-        return ManyResults(*tables, *columns)
-    frames = [pd.DataFrame(table, variables.labels, model.exog_names) for table in tables]
-    return ManyResults(*frames, *(pd.Series(column, variables.labels) for column in columns))
+    reason = "the fit is exact, has a MAD of zero or has too few rows; see flagged"
+    variables.warn_flagged(found["flagged"], reason)
+    found["flagged"] |= np.isnan(found["bse"]).any(axis=1)
+    found["allowance"] *= interval == "skew"
+    if variables.labels is not None or model.data.is_labelled:
+        for name, values in found.items():
+            is_table, labels = name in TABLES, variables.labels
+            found[name] = (
+                pd.DataFrame(values, labels, model.exog_names)
+                if is_table
+                else pd.Series(values, labels)
+            )
+    return ManyResults(**found)
 
 
 @np.errstate(all="ignore")
-def _fit_together(
-    design: Columns, y: Floats, method: Method, cov_type: Sandwich
-) -> tuple[Any, Any, Bools]:
-    """The tables and scalars, and which responses need nothing that only a single fit handles."""
-    rule = Mad(MADHuber().c) if method == "two-step" else Censored(design.n_slopes)
-    fit = fit_huber_batch(design, y, rule, method != "one-step")
-    is_plain = np.asarray(fit.converged) & ~np.asarray(fit.exact | fit.mad_was_zero)
-    resid, tau = fit.resid, np.where(is_plain, fit.tau, 1)
-    resid[:, ~is_plain] = 0.5
-    influence = huber_influence(design, None, resid, tau, method != "two-step")
-    second: Any = np.full((2, len(tau)), np.nan)
-    if fit.correction is not None:
-        second = fit.tau_intercept, fit.correction
-        add_second_step(influence, resid - fit.correction, fit.tau_intercept)
-    cov, basis = (
-        heteroskedastic(influence, int(cov_type[-1])),
-        design.user_params(np.eye(len(design.gram))),
-    )
-    bse = np.sqrt(np.vecdot(basis @ cov, basis)) * influence.unit[:, None]
-    allowance = (basis @ influence.allowance * influence.unit).T
-    is_plain &= (
-        (influence.leverage.max(axis=0) < THIN_LEVERAGE)
-        & (bse > 0).all(axis=1)
-        & (bse < np.inf).all(axis=1)
-    )
-    return [fit.params.T, bse, allowance], [fit.tau, *second], is_plain
+def _fit_together(design: Columns, y: Floats, method: Method, cov_type: Sandwich) -> State:
+    """Responses that need something which only a single fit handles come back as not converged."""
+    fit: MeanFit | HuberFit
+    if method == "adaptive":
+        fit = fit_mean(design, y, None, level_for(y, None, None))
+        is_plain = np.logical_and(fit.converged, np.logical_not(fit.exact))
+        influence = mean_influence(
+            design, None, fit.resid, fit.tau, fit.rows, fit.pulled, fit.limits
+        )
+        found: State = {"intercept_correction": 0.0}
+    else:
+        rule = Mad(HUBER_95) if method == "two-step" else Censored(design.n_slopes)
+        fit, found = fit_huber(design, y, rule, method == "two-step"), {}
+        is_plain = np.logical_and(fit.converged, np.logical_not(fit.exact | fit.mad_was_zero))
+        resid, tau = np.where(is_plain, fit.resid, 0.5), np.where(is_plain, fit.tau, 1)
+        influence = huber_influence(design, None, resid, tau, method == "one-step")
+        if fit.tau_intercept is not None and fit.correction is not None:
+            found = {"tau_intercept": fit.tau_intercept, "intercept_correction": fit.correction}
+            influence = with_second_step(influence, resid - fit.correction, fit.tau_intercept)
+    basis = design.user_params(np.eye(design.rank))
+    variances = np.vecdot(basis @ Heteroskedastic(name=cov_type).matrix(influence), basis)
+    pooled = np.outer(influence.variance, quadratic_form(basis, design.gram))
+    bse = np.sqrt(np.where(variances < NO_VARIANCE * pooled, np.nan, variances)).T * influence.unit
+    is_plain &= (influence.leverage.max(axis=0) < THIN_LEVERAGE) & ~np.isinf(bse).any(axis=0)
+    return found | {
+        "params": design.user_params(fit.params).T,
+        "bse": bse.T,
+        "allowance": (basis @ influence.allowance * influence.unit).T,
+        "tau": fit.tau,
+        "converged": is_plain,
+    }
 
 
-def _fit_alone(exog: Floats, y: Floats, method: Method, cov_type: Sandwich) -> tuple[Any, Any, Any]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DegenerateFitWarning)
-            fit: Any = AdaptiveHuberRLM(y, exog, missing="drop").fit(method, cov_type)
-    except DataError:
-        return np.nan, np.nan, (False, True)
-    scalars = np.array([fit.tau, fit.tau_intercept, fit.intercept_correction], dtype=float)
-    flags = fit.converged, fit._fit.exact or fit._fit.mad_was_zero
-    return [fit.params, fit.bse, fit._intervals().allowance], scalars, flags
+def _fit_alone(
+    exog: Floats, y: Floats, method: Method, cov_type: Sandwich, interval: MeanInterval
+) -> State:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DegenerateFitWarning)
+        warnings.simplefilter("ignore", InferenceWarning)
+        try:
+            fit = AdaptiveHuberRLM(y, exog, missing="drop").fit(method, cov_type, None, interval)
+        except DataError:
+            return {**dict.fromkeys(TABLES + SCALARS, np.nan), "flagged": True}
+        intervals = fit.estimates().intervals()
+    assert isinstance(intervals, SkewIntervals)
+    return {
+        **{name: np.array(getattr(fit, name), dtype=float) for name in ("params", "bse", *SCALARS)},
+        "allowance": intervals.allowance,
+        "df": intervals.df,
+        "converged": fit.converged,
+        "flagged": fit.exact or fit.mad_was_zero,
+    }

@@ -1,12 +1,14 @@
 """The estimators by name, for tables and lessons that set several side by side."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from robustreg._arguments import check_choice
+from robustreg._arguments import check_choice, listed
 from robustreg._data.observations import Observations
+from robustreg._typing import Options
+from robustreg.base.results import RobustResults
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
 from robustreg.models.filtered.model import FilteredRLM
 from robustreg.models.resistant.model import LAD, LTS, MM
@@ -27,21 +29,23 @@ Estimator = Literal[
 ]
 
 
-def read_methods(methods: Sequence[Estimator] | Estimator) -> list[Any]:
-    names: list[Any] = [methods] if isinstance(methods, str) else list(methods)
-    for name in names or [None]:
+def read_methods(methods: Sequence[Estimator] | Estimator) -> list[Estimator]:
+    names = [methods] if isinstance(methods, str) else list(methods)
+    if not names:
+        raise ValueError(f"methods is empty; each must be one of {listed(get_args(Estimator))}")
+    for name in names:
         check_choice("Each of methods", name, Estimator)
     return names
 
 
-def observe(formula: str, data: Any, options: Mapping[str, Any]) -> Observations:
+def observe(formula: str, data: object, options: Options) -> Observations:
     """The data of a formula, with names looked up where our caller was called."""
     depth = options.get("eval_env", 0)
     depth = depth + 2 if isinstance(depth, int) and depth >= 0 else depth
-    return LAD.from_formula(formula, data, **{**options, "eval_env": depth})._observations
+    return LAD.from_formula(formula, data, **{**options, "eval_env": depth}).observations
 
 
-def fit_named(name: Estimator, data: Observations, **inference: Any) -> Any:
+def fit_named(name: Estimator, data: Observations, **inference: Any) -> RobustResults:
     """Estimators that are not means get Wald intervals for "skew", and LTS the nearest bootstrap."""
     if name.endswith(("LAD", "LTS", "MM")) and inference.get("interval") == "skew":
         inference["interval"] = "wald"
@@ -56,6 +60,8 @@ def fit_named(name: Estimator, data: Observations, **inference: Any) -> Any:
         return {"LAD": LAD, "LTS": LTS, "MM": MM}[name](data, None).fit(**inference)
     if name == "OLS":  # Huber's fit with a tau that no residual reaches
         unreached = FixedHuber(min(1e8 * float(np.abs(data.endog).max()), 1e308) or 1.0)
+        if inference.get("interval") == "skew":
+            inference["interval"] = "wald"
         return AdaptiveHuberRLM(data, None, unreached).fit("one-step", **inference)
     if name == "Huber":
         return AdaptiveHuberRLM(data, None, MADHuber()).fit("one-step", **inference)

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import Seed, check_flag, generator, warn
 from robustreg._data.many import NanPolicy, Variables
@@ -14,7 +14,7 @@ from robustreg._progress import progress
 from robustreg._solvers.huber.means import huber_locations
 from robustreg._solvers.linalg.sums import blocks, keep_temporaries
 from robustreg._solvers.order import median
-from robustreg._typing import Floats
+from robustreg._typing import Bools, Floats, Ints
 from robustreg.exceptions import ConvergenceWarning, DataError
 
 MOST_ROWS_FOR_ALL_PAIRS = 400
@@ -37,14 +37,14 @@ class AdaptiveCovResult:
         covariance that is 0 only because few of its products are not.
     """
 
-    cov: Any
-    corr: Any
-    tau: Any
-    flagged: Any
+    cov: Floats | pd.DataFrame
+    corr: Floats | pd.DataFrame
+    tau: Floats | pd.DataFrame
+    flagged: Bools | pd.Series
 
 
 def adaptive_cov(
-    X: Any, psd: bool = True, *, nan_policy: NanPolicy = "propagate", rng: Seed = 0
+    X: ArrayLike, psd: bool = True, *, nan_policy: NanPolicy = "propagate", rng: Seed = 0
 ) -> AdaptiveCovResult:
     """Estimate a covariance matrix, with a tau for each entry.
 
@@ -106,7 +106,10 @@ def adaptive_cov(
     if variables.labels is not None:
         matrices = [pd.DataFrame(each, variables.labels, variables.labels) for each in matrices]
     return AdaptiveCovResult(
-        matrices[0], matrices[1], matrices[2], variables.labelled(flagged | is_sparse)
+        cov=matrices[0],
+        corr=matrices[1],
+        tau=matrices[2],
+        flagged=variables.labelled(flagged | is_sparse),
     )
 
 
@@ -115,7 +118,7 @@ def _level_share(n_rows: int, size: int) -> float:
 
 
 @np.errstate(all="ignore")
-def _entries(variables: Variables, order: Any) -> tuple[Floats, Floats, Floats]:
+def _entries(variables: Variables, order: Ints) -> tuple[Floats, Floats, Floats]:
     """The covariances and taus of the columns over their units, and those units."""
     columns = np.array(variables.values.T, dtype=float)[:, order]
     units = np.array([_typical_gap(column[~np.isnan(column)]) for column in columns])
@@ -124,13 +127,13 @@ def _entries(variables: Variables, order: Any) -> tuple[Floats, Floats, Floats]:
     cov, tau = np.full((2, size, size), np.nan)
     converged = True
 
-    def fill(j: int, others: Any, own: Floats, theirs: Floats) -> bool:
+    def fill(j: int, others: Ints | list[int], own: Floats, theirs: Floats) -> bool:
         products = _differences(theirs)
         products *= own / 2
         level = len(own) * _level_share(theirs.shape[1], size)
         found = huber_locations(products.T, level)
-        cov[j, others], tau[j, others] = cov[others, j], tau[others, j] = found[:2]
-        return bool(found[3].all())
+        cov[j, others], tau[j, others] = cov[others, j], tau[others, j] = found.params, found.tau
+        return bool(np.all(found.converged))
 
     keep_temporaries()
     with progress("covariance", size) as bar:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import (
     Seed,
@@ -21,7 +22,7 @@ from robustreg._data.observations import column_names
 from robustreg._solvers.order import mad
 from robustreg._solvers.resistant import filter as solver
 from robustreg._solvers.resistant.sample import LARGEST
-from robustreg._typing import Bools, Floats
+from robustreg._typing import Bools, Floats, Label
 from robustreg.exceptions import DataError, FilterWarning
 
 DEFAULT_BUDGET = 0.25
@@ -44,9 +45,9 @@ class FilterResult:
         Whether the filter stopped at its budget.
     """
 
-    kept: Any
-    mean: Any
-    distances: Any
+    kept: Bools | pd.Series
+    mean: Floats | pd.Series
+    distances: Floats | pd.Series
     exhausted: bool
 
 
@@ -57,7 +58,9 @@ class FilterPlan(NamedTuple):
     rng: np.random.Generator | None
 
     @classmethod
-    def read(cls, n_rows: int, n_remove: Any, whiten: Any, budget: Any, rng: Seed) -> "FilterPlan":
+    def read(
+        cls, n_rows: int, n_remove: int | None, whiten: bool, budget: float | None, rng: Seed
+    ) -> "FilterPlan":
         if n_remove is not None:
             if budget is not None:
                 raise ValueError("Give n_remove or budget, but not both")
@@ -66,10 +69,12 @@ class FilterPlan(NamedTuple):
             raise ValueError("The filter draws at random only when n_remove is given")
         budget = DEFAULT_BUDGET if budget is None else check_positive("budget", budget, below=0.5)
         source = None if rng is None else generator(rng)
-        return cls(n_remove, check_flag("whiten", whiten), budget, source)
+        return cls(
+            n_remove=n_remove, whiten=check_flag("whiten", whiten), budget=budget, rng=source
+        )
 
     def run(
-        self, matrix: Floats, dummies: Bools, continuous: Bools, names: Sequence[Any]
+        self, matrix: Floats, dummies: Bools, continuous: Bools, names: Sequence[Label]
     ) -> FilterResult:
         points = filter_coordinates(matrix, dummies, continuous, self.whiten)
         if points.shape[1] < continuous.sum() and (
@@ -86,7 +91,9 @@ class FilterPlan(NamedTuple):
         shares = kept / kept.sum()
         points -= shares @ points
         distances = np.sqrt(np.einsum("ij,ij->i", points, points))
-        return FilterResult(kept, shares @ matrix, distances, exhausted)
+        return FilterResult(
+            kept=kept, mean=shares @ matrix, distances=distances, exhausted=exhausted
+        )
 
 
 def filter_coordinates(matrix: Floats, dummies: Bools, continuous: Bools, whiten: bool) -> Floats:
@@ -115,7 +122,7 @@ def budget_note(budget: float) -> str:
 
 
 def filter_covariates(
-    X: Any,
+    X: ArrayLike,
     n_remove: int | None = None,
     whiten: bool = True,
     budget: float | None = None,
@@ -172,11 +179,13 @@ def filter_covariates(
     if index is None:
         return found
     kept, distances = pd.Series(found.kept, index), pd.Series(found.distances, index)
-    return FilterResult(kept, pd.Series(found.mean, names), distances, found.exhausted)
+    return FilterResult(
+        kept=kept, mean=pd.Series(found.mean, names), distances=distances, exhausted=found.exhausted
+    )
 
 
 def filtered_mean(
-    X: Any,
+    X: ArrayLike,
     n_remove: int | None = None,
     whiten: bool = True,
     budget: float | None = None,

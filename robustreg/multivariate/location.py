@@ -1,18 +1,22 @@
 """Means of heavy-tailed samples."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_choice, check_positive, warn
 from robustreg._data.many import NanPolicy, Variables
 from robustreg._solvers.huber.means import MeanMethod, Means, column_means
+from robustreg._typing import Bools, Each, Floats
 from robustreg.exceptions import ConvergenceWarning, DataError
 from robustreg.inference.intervals import SkewIntervals
 
 MeanInterval = Literal["skew", "wald"]
+# A value for each variable: a scalar for one sample, and an array or a Series for many.
+PerVariable: TypeAlias = float | np.ndarray | pd.Series
 
 
 @dataclass(frozen=True)
@@ -36,33 +40,39 @@ class AdaptiveMeanResult:
     converged
     """
 
-    mean: Any
-    bse: Any
-    tau: Any
-    nobs: Any
-    n_clipped: Any
-    allowance: Any
-    converged: Any
+    mean: PerVariable
+    bse: PerVariable
+    tau: PerVariable
+    nobs: PerVariable
+    n_clipped: PerVariable
+    allowance: PerVariable
+    converged: PerVariable
 
     @property
-    def flagged(self) -> Any:
+    def flagged(self) -> PerVariable:
         return np.isnan(self.bse)
 
-    def conf_int(self, alpha: float = 0.05) -> Any:
+    def conf_int(self, alpha: float = 0.05) -> Floats | pd.DataFrame:
         """The ends of the interval at level ``1 - alpha``, along the last axis."""
         bounds = self._intervals().conf_int(alpha)
         return pd.DataFrame(bounds, self.mean.index) if isinstance(self.mean, pd.Series) else bounds
 
-    def pvalue(self, value: Any = 0.0) -> Any:
+    def pvalue(self, value: Each = 0.0) -> PerVariable:
         """The least `alpha` at which the interval leaves out `value`."""
-        return self._intervals().pvalue(value)
+        pvalues = self._intervals().pvalue(value)
+        return pd.Series(pvalues, self.mean.index) if isinstance(self.mean, pd.Series) else pvalues
 
     def _intervals(self) -> SkewIntervals:
-        return SkewIntervals(self.mean, self.bse, self.allowance, self.nobs - 1)
+        return SkewIntervals(
+            effect=np.asarray(self.mean),
+            se=np.asarray(self.bse),
+            allowance=self.allowance,
+            df=self.nobs - 1,
+        )
 
 
 def adaptive_mean(
-    x: Any,
+    x: ArrayLike,
     method: MeanMethod = "huber",
     z: float | None = None,
     *,
@@ -81,7 +91,8 @@ def adaptive_mean(
         clipped at tau, so it depends on their origin. "pairwise" takes tau from the differences
         between values, then Huber's location.
     z : float, optional
-        The confidence parameter, ``log n`` by default. About this many values are clipped at most.
+        The confidence parameter, ``log n`` by default; for "huber", where most values are equal, n
+        counts only the others. About this many values are clipped at most.
     axis : int or None
         The axis along which each sample lies. Each gets its own tau. None pools all values.
     interval : {"skew", "wald"}
@@ -107,17 +118,24 @@ def adaptive_mean(
     warn_unusable(variables, means, np.isnan(means.bse))
     if interval == "wald":
         means = means._replace(allowance=0 * means.allowance)
-    return AdaptiveMeanResult(*map(variables.labelled, means))
+    return AdaptiveMeanResult(
+        **{name: variables.labelled(each) for name, each in means._asdict().items()}
+    )
 
 
-def estimate_means(variables: Variables, method: MeanMethod, z: float | None) -> Means:
+def estimate_means(
+    variables: Variables, method: MeanMethod, z: float | None, with_excess: bool = True
+) -> Means:
     n_rows = len(variables.values)
     if n_rows < 2:
         raise DataError(
             f"{variables.name} has 1 observation; a mean with an error needs at least 2"
         )
     z = None if z is None else check_positive("z", z, below=n_rows)
-    parts = [column_means(block, method, z, variables.omit) for _, block in variables.blocks()]
+    parts = [
+        column_means(block, method, z, variables.omit, with_excess)
+        for _, block in variables.blocks()
+    ]
     means = Means(*map(np.concatenate, zip(*parts, strict=True)))
     if (~means.converged & ~np.isnan(means.mean)).any():
         warn(
@@ -127,7 +145,7 @@ def estimate_means(variables: Variables, method: MeanMethod, z: float | None) ->
     return means
 
 
-def warn_unusable(variables: Variables, means: Means, flagged: Any) -> None:
+def warn_unusable(variables: Variables, means: Means, flagged: Bools) -> None:
     """One warning for all flagged columns but those that only propagate a NaN."""
     is_propagated = np.isnan(means.mean) & (not variables.omit)
     reason = "too few values differ from the rest to set tau, so bse is NaN"

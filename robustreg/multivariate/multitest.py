@@ -1,19 +1,21 @@
 """Tests of many means at once."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from robustreg._arguments import check_choice, check_positive, listed
 from robustreg._data.arrays import as_floats
 from robustreg._data.many import NanPolicy, Variables
 from robustreg._solvers.huber.means import Means
+from robustreg._typing import Each, Floats, Picked
 from robustreg.exceptions import DataError
 from robustreg.inference.intervals import SkewIntervals, TailIntervals
-from robustreg.multivariate.location import estimate_means, warn_unusable
+from robustreg.multivariate.location import PerVariable, estimate_means, warn_unusable
 
 TestInterval = Literal["tail", "skew", "wald"]
 
@@ -32,12 +34,12 @@ class MeanTestResult:
         True where there is no test. Such columns do not count in the correction.
     """
 
-    effect: Any
-    bse: Any
-    pvalues: Any
-    pvalues_adjusted: Any
-    rejected: Any
-    flagged: Any
+    effect: PerVariable
+    bse: PerVariable
+    pvalues: PerVariable
+    pvalues_adjusted: PerVariable
+    rejected: PerVariable
+    flagged: PerVariable
 
     def summary_frame(self) -> pd.DataFrame:
         """The attributes as the columns of a frame."""
@@ -47,9 +49,9 @@ class MeanTestResult:
 
 
 def mean_test(
-    x: Any,
-    y: Any = None,
-    value: Any = 0.0,
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    value: ArrayLike = 0.0,
     alpha: float = 0.05,
     method: str = "fdr_bh",
     *,
@@ -100,21 +102,29 @@ def mean_test(
             f"method must be one of {listed(dict.fromkeys(multitest_alias.values()))}, not {method!r}"
         )
     first = Variables.read(x, "x", axis, nan_policy)
-    means = estimate_means(first, "huber", None)
+    with_excess = interval == "skew"  # the growth of the tail's allowance stands in for it
+    means = estimate_means(first, "huber", None, with_excess)
+    df: Each
     if y is None:
         df = means.nobs - 1.0
     else:
         second = Variables.read(y, "y", axis, nan_policy)
         order = _matching(first, second.labels, second.shape, "y")
-        other = Means(
-            *(each[order] for each in _or_plain(second, estimate_means(second, "huber", None)))
+        other = Means._make(
+            each[order]
+            for each in _or_plain(second, estimate_means(second, "huber", None, with_excess))
         )
         is_flat = (means.tau == 0) & (other.tau == 0)
         means = _or_plain(first, means)
         bse = np.where(is_flat, np.nan, np.hypot(means.bse, other.bse))
         with np.errstate(all="ignore"):  # Welch's
             df = 1 / sum((each.bse / bse) ** 4 / (each.nobs - 1) for each in (means, other))
-        allowance = means.allowance - other.allowance
+            if interval != "wald":
+                # A small group whose spread came out low by chance must not gain freedom by it.
+                sizes = np.array([means.nobs, other.nobs])
+                shares = sizes[::-1] / sizes.sum(axis=0)
+                df = np.fmin(df, 1 / (shares**2 / (sizes - 1)).sum(axis=0))
+        allowance: Floats = means.allowance - other.allowance
         means = means._replace(mean=means.mean - other.mean, bse=bse, allowance=allowance)
     effect, bse, allowance = means.mean, means.bse, means.allowance
     warn_unusable(first, means, np.isnan(bse))
@@ -125,14 +135,18 @@ def mean_test(
     if not np.isfinite(null).all():
         raise DataError("value must be finite")
     kind = TailIntervals if interval == "tail" else SkewIntervals
-    pvalues = kind(effect, bse, allowance * (interval != "wald"), df).pvalue(null)
+    pvalues = kind(effect=effect, se=bse, allowance=allowance * (interval != "wald"), df=df).pvalue(
+        null
+    )
 
     tested = ~np.isnan(pvalues)
     adjusted, rejected = np.full(len(tested), np.nan), np.zeros(len(tested), dtype=bool)
     if tested.any():
         with np.errstate(divide="ignore"):
             rejected[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, method)[:2]
-    return MeanTestResult(*map(first.labelled, (effect, bse, pvalues, adjusted, rejected, ~tested)))
+    found = {"effect": effect, "bse": bse, "pvalues": pvalues, "pvalues_adjusted": adjusted}
+    found |= {"rejected": rejected, "flagged": ~tested}
+    return MeanTestResult(**{name: first.labelled(values) for name, values in found.items()})
 
 
 def _or_plain(variables: Variables, means: Means) -> Means:
@@ -144,7 +158,9 @@ def _or_plain(variables: Variables, means: Means) -> Means:
     return means
 
 
-def _matching(first: Variables, labels: pd.Index | None, shape: tuple[int, ...], name: str) -> Any:
+def _matching(
+    first: Variables, labels: pd.Index | None, shape: tuple[int, ...], name: str
+) -> Picked:
     """Where each of x's variables is in another argument."""
     if shape != first.shape:
         raise DataError(f"{name} must have x's variables, in shape {first.shape}, but has {shape}")

@@ -1,18 +1,43 @@
 """How much each row bears on a fit."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
+from statsmodels.base.model import LikelihoodModelResults
 
 from robustreg._solvers.linalg.sums import quadratic_form, weigh
-from robustreg._typing import Floats
-from robustreg.inference.influence import LONE_LEVERAGE
+from robustreg._typing import Bools, Floats
+from robustreg.inference.influence import LONE_LEVERAGE, Influence
 
-if TYPE_CHECKING:
-    from robustreg.base.results import RobustResults
+# A row further than this from a resistant fit is flagged.
+FLAG_IN_SCALES = 2.5
+
+
+class RowView(NamedTuple):
+    """The rows as a diagnostic plot shows them."""
+
+    resid: Floats
+    threshold: float
+    threshold_name: str
+    marked: Bools
+    marked_name: str
+    weights: Floats
+
+    @classmethod
+    def in_scales(
+        cls, *, resid: Floats, scale: float, marked: Bools, marked_name: str, weights: Floats
+    ) -> Self:
+        return cls(
+            resid=resid,
+            threshold=FLAG_IN_SCALES * scale,
+            threshold_name=f"{FLAG_IN_SCALES} scales",
+            marked=marked,
+            marked_name=marked_name,
+            weights=weights,
+        )
 
 
 class RobustInfluence:
@@ -35,10 +60,8 @@ class RobustInfluence:
         The change in the row's own fit in standard errors, and the usual threshold for it.
     """
 
-    def __init__(self, results: "RobustResults") -> None:
-        if results._influence is None:
-            raise ValueError("The fit is exact, so there is no residual spread to measure rows by")
-        self.results, self._influence = results, results._influence
+    def __init__(self, results: LikelihoodModelResults, influence: Influence) -> None:
+        self.results, self._influence = results, influence
         self._design = self._influence.design
         self.nobs, self.k_vars, self.resid = results.nobs, len(results.params), results.resid
 
@@ -95,7 +118,7 @@ class RobustInfluence:
             dffits=self.dffits[0],
         )
 
-    def plot_influence(self, **kwargs: Any) -> Any:
+    def plot_influence(self, **kwargs: object) -> object:
         """statsmodels' ``influence_plot``, with its keywords."""
         from statsmodels.graphics.regressionplots import influence_plot
 
@@ -103,7 +126,7 @@ class RobustInfluence:
 
     @cached_property
     def _distances(self) -> Floats:
-        return quadratic_form(self._design.matrix, self._design.gram)
+        return self._design.leverages()
 
     @property
     def _root_weights(self) -> Floats | None:

@@ -4,98 +4,145 @@ statsmodels' own know only Wald intervals, lose rank when units differ widely, a
 formula engine is switched on.
 """
 
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import patsy
+from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
 from statsmodels.stats.multitest import multipletests
 
 from robustreg._arguments import check_count, check_flag, listed, warn
-from robustreg._typing import Floats
+from robustreg._data.formula.terms import Terms
+from robustreg._typing import Each, Floats, Label
 from robustreg.exceptions import InferenceWarning
-from robustreg.inference.intervals import Intervals, Uncertainty
+from robustreg.inference.intervals import Intervals
+from robustreg.inference.uncertainty import Estimates, Uncertainty
+from robustreg.report.summary import coefficient_table, read_names
+from robustreg.report.tables import Table
 
-if TYPE_CHECKING:
-    from robustreg.base.results import RobustResults
+# Text such as "a = b, c = 1", a matrix R, or (R, q).
+Hypothesis: TypeAlias = ArrayLike | tuple[ArrayLike, ArrayLike] | pd.Series | pd.DataFrame
+
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+SINGULAR = (
+    "The covariance of these {} constraints is singular, so their test is NaN. They may outnumber "
+    "the clusters, or some may rest on one cluster, or on rows that do not vary about the fit."
+)
+
+
+class FTest(NamedTuple):
+    statistic: float
+    pvalue: float
 
 
 class IntervalContrasts(ContrastResults):
     """Contrasts whose intervals and p-values are those of the fit's table."""
 
-    def __init__(self, intervals: Intervals, null: Floats, df: float, use_t: bool) -> None:
+    def __init__(self, intervals: Intervals, null: Floats, df: Each, use_t: bool) -> None:
         with np.errstate(divide="ignore", invalid="ignore"):
             statistic = (intervals.effect - null) / intervals.se
         kind = {"t": statistic} if use_t else {"statistic": statistic, "distribution": "norm"}
         super().__init__(effect=intervals.effect, sd=intervals.se, df_denom=df, **kind)
         self.pvalue = np.squeeze(intervals.pvalue(null))
-        self._intervals = intervals
+        self._intervals, self._null = intervals, null
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         return self._intervals.conf_int(alpha)
 
+    def summary(
+        self, xname: Sequence[str] | None = None, alpha: float = 0.05, title: str | None = None
+    ) -> Table:
+        """statsmodels' table, with its names escaped for HTML and LaTeX."""
+        title = "Test for Constraints" if title is None else title
+        names = [f"c{k}" for k in range(len(self.effect))] if xname is None else xname
+        names, use_t = read_names(names, len(self.effect)), self.distribution == "t"
+        return coefficient_table(self._intervals, alpha, use_t, names, self._null).table(title)
 
-def t_test(results: "RobustResults", r_matrix: Any, cov_p: Any, use_t: bool) -> IntervalContrasts:
-    contrasts, null = _constraints(results, r_matrix)
-    if cov_p is not None and results.interval == "percentile":
+
+def with_cov(estimates: Estimates, cov_p: ArrayLike | None) -> Estimates:
+    """The estimates with a covariance of the user's own, if there is one."""
+    own = estimates.uncertainty
+    if cov_p is None:
+        return estimates
+    if estimates.interval == "percentile":
         raise ValueError("cov_p has no bearing on percentile intervals; use another interval")
-    df = results.df_resid_inference
-    intervals = _uncertainty(results, cov_p).intervals(
-        contrasts, results.params, results.interval, df if check_flag("use_t", use_t) else np.inf
+    if np.shape(cov_p) != own.cov.shape:
+        raise ValueError(f"cov_p must have shape {own.cov.shape}, not {np.shape(cov_p)}")
+    basis, cov = np.eye(len(own.cov)), np.asarray(cov_p, float)
+    given = Uncertainty(
+        basis=basis, cov=cov, allowance=own.basis @ own.allowance, freedom=own.freedom
     )
-    return IntervalContrasts(intervals, null, df, use_t)
+    return replace(estimates, uncertainty=given)
+
+
+def t_test(estimates: Estimates, hypothesis: Hypothesis) -> IntervalContrasts:
+    contrasts, null = read_hypothesis(hypothesis, estimates.names)
+    intervals = estimates.intervals(contrasts)
+    df = np.squeeze(intervals.df)[()] if estimates.freedom else estimates.df
+    return IntervalContrasts(intervals, null, df, estimates.use_t)
 
 
 def wald_test(
-    results: "RobustResults",
-    r_matrix: Any,
-    cov_p: Any,
-    invcov: Any,
-    use_f: bool,
-    df_constraints: int | None,
-    scalar: bool,
+    estimates: Estimates,
+    hypothesis: Hypothesis,
+    invcov: ArrayLike | None = None,
+    df_constraints: int | None = None,
+    scalar: bool = True,
 ) -> ContrastResults:
-    contrasts, null = _constraints(results, r_matrix)
-    gaps = contrasts @ results.params - null
-    statistic: Any
-    if invcov is None:
-        statistic, rank = _uncertainty(results, cov_p).wald_statistic(contrasts, gaps)
-    elif cov_p is None:
-        statistic, rank = float(gaps @ np.atleast_2d(invcov) @ gaps), len(gaps)
-    else:
-        raise ValueError("Pass cov_p or invcov, not both")
-    if rank < len(gaps):
+    contrasts, null = read_hypothesis(hypothesis, estimates.names)
+    gaps = contrasts @ estimates.params - null
+    wald = estimates.uncertainty.wald(contrasts, gaps, estimates.interval == "skew")
+    value, rank = wald.statistic, len(wald.contrasts)
+    if invcov is not None:
+        value, rank = float(gaps @ np.atleast_2d(invcov) @ gaps), len(gaps)
+    elif rank < len(gaps):
         warn(
-            f"Only {rank} of the {len(gaps)} constraints can be tested: they repeat one another, "
-            "or outnumber the clusters",
-            InferenceWarning,
+            f"The {len(gaps)} constraints repeat one another, and come to {rank}", InferenceWarning
         )
+    if np.isnan(value) and not np.isnan(estimates.uncertainty.cov).any():
+        warn(SINGULAR.format(rank), InferenceWarning)
+    factor, df = 1.0, estimates.df
+    if (freedom := estimates.freedom) and rank:
+        factor, df = freedom.shrinkage(max(min(freedom.joint(wald.contrasts), df), 1), rank)
     if df_constraints is not None:
         rank = check_count("df_constraints", df_constraints, 1)
-    if not check_flag("scalar", scalar):
-        statistic = np.array([[statistic]])
-    if check_flag("use_f", use_f):
-        return ContrastResults(F=statistic / rank, df_denom=results.df_resid_inference, df_num=rank)
-    return ContrastResults(
-        statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,)
-    )
+    statistic = value if check_flag("scalar", scalar) else np.array([[value]])
+    if estimates.use_t:
+        test = ContrastResults(F=factor * statistic / max(rank, 1), df_denom=df, df_num=rank)
+    else:
+        test = ContrastResults(
+            statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,)
+        )
+    if (
+        len(gaps) == 1
+        and estimates.interval == "percentile"
+        and not estimates.uncertainty.plain_tests
+    ):
+        test.pvalue = estimates.intervals(contrasts).pvalue(null)[0]
+    return test
 
 
 def wald_test_terms(
-    results: "RobustResults",
+    estimates: Estimates,
+    terms: Terms | None,
     skip_single: bool,
-    extra: Sequence[tuple[str, Any]],
+    extra: Sequence[tuple[str, Hypothesis]],
     combine: Sequence[str],
     scalar: bool,
 ) -> WaldTestResults:
-    identity, terms = np.eye(len(results.params)), results.model._observations.terms
+    identity, use_t = np.eye(len(estimates.params)), estimates.use_t
     if terms is None:
-        groups = {str(name): identity[[j]] for j, name in enumerate(results.model.exog_names)}
+        groups = {str(name): identity[[j]] for j, name in enumerate(estimates.names)}
     else:
         groups = {name: identity[at] for name, at in terms.info.term_name_slices.items()}
-    tests = [(name, rows) for name, rows in groups.items() if len(rows) > 1 or not skip_single]
+    tests: list[tuple[str, Hypothesis]] = [
+        (name, rows) for name, rows in groups.items() if len(rows) > 1 or not skip_single
+    ]
     for part in combine:
         if not (matches := [rows for name, rows in groups.items() if part in name]):
             raise ValueError(f"combine_terms has {part!r}, which is in none of {listed(groups)}")
@@ -103,22 +150,22 @@ def wald_test_terms(
     tests.extend(extra)
     rows = []
     for _, constraint in tests:
-        test = results.wald_test(constraint, scalar=scalar)
-        sizes = [test.df_num, test.df_denom] if results.use_t else [test.df_denom]
+        test = wald_test(estimates, constraint, scalar=scalar)
+        sizes = [test.df_num, test.df_denom] if use_t else [test.df_denom]
         rows.append([test.statistic, float(test.pvalue), *sizes])
-    columns = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + results.use_t]
+    columns = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + use_t]
     table = pd.DataFrame(rows, [name for name, _ in tests], columns)
-    return WaldTestResults(None, "F" if results.use_t else "chi2", None, table=table)
+    return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
 
 
 def t_test_pairwise(
-    results: "RobustResults",
+    estimates: Estimates,
+    terms: Terms | None,
     term_name: str,
     method: str | list[str],
     alpha: float,
     labels: Sequence[str] | None,
 ) -> MultiCompResult:
-    terms = results.model._observations.terms
     if terms is None:
         raise ValueError("t_test_pairwise needs a model built from a formula")
     info = terms.info
@@ -132,12 +179,12 @@ def t_test_pairwise(
         raise ValueError(f"factor_labels must have length {len(factor.levels)}, not {len(labels)}")
     coding = np.hstack([part.contrast_matrices[factor].matrix for part in info.term_codings[term]])
     earlier, later = np.triu_indices(len(labels), 1)
-    contrasts = np.zeros((len(later), len(results.params)))
+    contrasts = np.zeros((len(later), len(estimates.params)))
     contrasts[:, info.term_slices[term]] = coding[later] - coding[earlier]
     names = [
         f"{labels[j]}-{labels[i]}" for i, j in zip(earlier.tolist(), later.tolist(), strict=True)
     ]
-    test = results.t_test(contrasts)
+    test = t_test(estimates, contrasts)
     frame = test.summary_frame(xname=names, alpha=alpha)
     for each in [method] if isinstance(method, str) else method:
         with np.errstate(divide="ignore"):  # Sidak's formula takes log(1 - p), and p may be 1
@@ -152,21 +199,22 @@ def t_test_pairwise(
     )
 
 
-def test_of_slopes(results: "RobustResults") -> tuple[float, float]:
+def test_of_slopes(estimates: Estimates, constant: Floats | None) -> FTest:
     """The F statistic and p-value for a fit that is constant, or zero if it has no constant."""
-    contrasts, constant = np.eye(len(results.params)), results._constant
+    contrasts = np.eye(len(estimates.params))
     if constant is not None:
         pivot = int(np.argmax(np.abs(constant)))
         contrasts[:, pivot] -= constant / constant[pivot]
         contrasts = np.delete(contrasts, pivot, axis=0)
     if not len(contrasts):
-        return np.nan, np.nan
-    test = results.f_test(contrasts)
-    return float(test.fvalue), float(test.pvalue)
+        return FTest(statistic=np.nan, pvalue=np.nan)
+    test = wald_test(estimates, contrasts)
+    return FTest(statistic=float(test.fvalue), pvalue=float(test.pvalue))
 
 
-def _constraints(results: "RobustResults", r_matrix: Any) -> tuple[Floats, Floats]:
-    names = [str(name) for name in results.model.exog_names]
+def read_hypothesis(r_matrix: Hypothesis, labels: Sequence[Label]) -> tuple[Floats, Floats]:
+    """R and q. In text a number is always a number, so a column labelled 0 is written Q(0)."""
+    names = [str(label) for label in labels]
     if isinstance(r_matrix, pd.Series | pd.DataFrame):
         labelled = r_matrix.to_frame().T if r_matrix.ndim == 1 else r_matrix
         if list(labelled) != list(range(len(names))):
@@ -177,6 +225,7 @@ def _constraints(results: "RobustResults", r_matrix: Any) -> tuple[Floats, Float
             r_matrix = labelled.rename(columns=str).reindex(columns=names, fill_value=0).to_numpy()
     if isinstance(r_matrix, tuple) and len(r_matrix) == 2 and np.ndim(r_matrix[1]) == 0:
         r_matrix = r_matrix[0], np.full(len(np.atleast_2d(r_matrix[0])), r_matrix[1])
+    names = [f"Q({name})" if NUMBER.fullmatch(name) else name for name in names]
     try:
         constraint = patsy.constraint.linear_constraint(r_matrix, names)
     except (patsy.PatsyError, ValueError) as error:
@@ -185,12 +234,3 @@ def _constraints(results: "RobustResults", r_matrix: Any) -> tuple[Floats, Float
             f"a column for each: {error}"
         ) from None
     return constraint.coefs, constraint.constants.ravel()
-
-
-def _uncertainty(results: "RobustResults", cov_p: Any) -> Uncertainty:
-    own = results._answer.uncertainty
-    if cov_p is None:
-        return own
-    if np.shape(cov_p) != own.cov.shape:
-        raise ValueError(f"cov_p must have shape {own.cov.shape}, not {np.shape(cov_p)}")
-    return Uncertainty(np.eye(len(own.cov)), np.asarray(cov_p, float), own.basis @ own.allowance)

@@ -1,10 +1,11 @@
 """Predictions with intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_flag, listed
 from robustreg._solvers.order import quantiles
@@ -12,6 +13,8 @@ from robustreg._typing import Floats
 from robustreg.inference.intervals import Intervals, critical_value
 
 NOTABLE_ALPHAS = (0.01, 0.05, 0.1, 0.2, 0.5)
+
+Quantiles = dict[float, list[float]]
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,10 @@ class ResidualQuantiles:
     def __getitem__(self, alpha: float) -> list[float]:
         return self._at([alpha])[alpha]
 
-    def notable(self) -> dict[float, list[float]]:
+    def notable(self) -> Quantiles:
         return self._at(NOTABLE_ALPHAS)
 
-    def _at(self, alphas: Any) -> dict[float, list[float]]:
+    def _at(self, alphas: Sequence[float]) -> Quantiles:
         levels = np.array([[alpha / 2, 0.5, 1 - alpha / 2] for alpha in alphas])
         values = quantiles(self.resid, levels, self.weights)
         return dict(zip(alphas, values.tolist(), strict=True))
@@ -46,17 +49,16 @@ class PredictionResults:
     def __init__(
         self,
         intervals: Intervals,
-        quantiles: ResidualQuantiles | dict[float, list[float]],
+        quantiles: ResidualQuantiles | Quantiles,
         scale: float,
-        df: float,
-        row_labels: Any,
+        row_labels: ArrayLike | None,
     ) -> None:
-        if row_labels is not None and len(row_labels) != len(intervals.effect):
+        if row_labels is not None and np.shape(row_labels)[:1] != intervals.effect.shape:
             raise ValueError(f"row_labels must have length {len(intervals.effect)}")
         self._intervals, self._quantiles = intervals, quantiles
         self.predicted = self.predicted_mean = intervals.effect
         self.se = self.se_mean = intervals.se
-        self._scale, self.df, self.row_labels = scale, df, row_labels
+        self._scale, self.df, self.row_labels = scale, intervals.df, row_labels
 
     @property
     def var_pred_mean(self) -> Floats:

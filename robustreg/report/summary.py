@@ -2,39 +2,48 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from statsmodels.iolib import summary2
+import pandas as pd
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
-from robustreg.inference.intervals import Intervals, SkewIntervals
-from robustreg.inference.request import negative_variance_note
+from robustreg._data.observations import Observations
+from robustreg._typing import Each, Floats, Label
+from robustreg.inference.covariances.base import Entries
+from robustreg.inference.intervals import Intervals, PercentileIntervals, SkewIntervals
+from robustreg.inference.uncertainty import Estimates
 from robustreg.report.tables import Summary, Summary2, Table
 
-if TYPE_CHECKING:
-    from robustreg.base.linear_results import LinearResults
-    from robustreg.base.results import RobustResults
-
-FEW_CLUSTERS = 20
-TIED_NOTE = (
-    "Many residuals are exactly zero, as with a discrete response, so the errors have no density "
-    'at the median and standard errors are NaN. Use cov_type="bootstrap", or model the mean.'
-)
-_INTERVALS = {"skew": "skew-aware", "wald": "Wald", "percentile": "percentile"}
-
-Entries = list[tuple[str, str]]
-# A table's rows, headers and stubs.
-Cells = tuple[list[list[str]], list[str], list[str]]
+# An allowance of this many standard errors moves a p-value of 0.05 to 0.06.
+NOTABLE_ALLOWANCE = 0.1
+# Below this many degrees of freedom, intervals are over 3% wider than the normal's.
+NOTABLE_DF = 40
+COLUMN_NOTES = {
+    "skew": "skew is the bias that a long tail may have caused. Intervals and p-values allow "
+    'for any estimate from coef to coef + skew. interval="wald" gives the textbook ones.',
+    "df": "df is each t's degrees of freedom (Satterthwaite's). It is small where a coefficient rests "
+    "on few rows or clusters.",
+}
 
 
 class Description(NamedTuple):
-    """A model's part of the table: what it is (left), what it found (right), and its notes."""
+    """A table's heading: what the fit is (left), what it found (right), and its notes."""
 
     title: str
     settings: Entries
     findings: Entries
     notes: list[str]
+
+
+class Cells(NamedTuple):
+    rows: list[list[str]]
+    headers: list[str]
+    names: list[str]
+
+    def table(self, title: str = "", widths: list[int] | None = None) -> Table:
+        layout = fmt_params if widths is None else {**fmt_params, "colwidths": widths}
+        return Table(self.rows, self.headers, self.names, title=title, txt_fmt=layout)
 
 
 def number(value: float, decimals: int = 4) -> str:
@@ -45,177 +54,142 @@ def number(value: float, decimals: int = 4) -> str:
 
 
 def summarise(
-    results: "RobustResults",
-    yname: str | None,
-    xname: Sequence[str] | None,
-    title: str | None,
-    alpha: float,
+    heading: Description, estimates: Estimates, xname: Sequence[str] | None, alpha: float
 ) -> Summary:
-    own_title, left, right, notes = _contents(results, yname)
-    table = coefficient_table(results._intervals(), alpha, results.use_t, _names(results, xname))
-    return lay_out(own_title if title is None else title, left, right, table, notes)
+    names = read_names(estimates.names if xname is None else xname, len(estimates.params))
+    figures = _figures(estimates.intervals(), alpha, estimates.use_t) | _departures(estimates)
+    return lay_out(heading, _cells(figures, names))
 
 
-def coefficient_table(intervals: Intervals, alpha: float, use_t: bool, names: list[str]) -> Cells:
-    def row(coef: float, se: float, p: float, low: float, high: float) -> list[str]:
-        t = coef / se if se else np.nan
-        ratio = f"{t:.3f}" if abs(t) < 1e5 else f"{t:.3g}"
-        return [number(coef), number(se, 3), ratio, f"{p:.3f}", number(low, 3), number(high, 3)]
-
-    figures = [intervals.effect, intervals.se, intervals.pvalue(), intervals.conf_int(alpha)]
-    letter = "t" if use_t else "z"
-    headers = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    return [row(*each) for each in np.column_stack(figures).tolist()], headers, names
-
-
-def lay_out(title: str, left: Entries, right: Entries, cells: Cells, notes: list[str]) -> Summary:
-    """Two columns of entries, if any, above a table that is at least as wide, and the notes."""
-    summary = Summary()
-    table = Table(*cells, title="" if left else title, txt_fmt=fmt_params)
-    if left:
-        pairs = list(zip_longest(left, right, fillvalue=(" ", " ")))
-        values, keys = [[value] for (_, value), _ in pairs], [key for (key, _), _ in pairs]
-        top = Table(values, stubs=keys, title=title, txt_fmt=fmt_2cols)
-        values, keys = [[value] for _, (_, value) in pairs], [f"  {key}" for _, (key, _) in pairs]
-        top.extend_right(Table(values, stubs=keys, txt_fmt=fmt_2cols))
-        first, *rest = table.get_colwidths("txt")
-        widths = [first + max(_width(top) - _width(table), 0), *rest]
-        table = Table(*cells, txt_fmt={**fmt_params, "colwidths": widths})
-        summary.tables.append(top)
-    summary.tables.append(table)
-    if notes:
-        summary.add_extra_txt(["Notes:", *_numbered(notes)])
+def summarise2(
+    heading: Description,
+    estimates: Estimates,
+    xname: Sequence[str] | None,
+    alpha: float,
+    float_format: str | None,
+) -> Summary2:
+    summary = Summary2()
+    summary.add_title(heading.title)
+    pairs = zip_longest(heading.settings, heading.findings, fillvalue=("", ""))
+    summary.add_array([[*one, *other] for one, other in pairs], "l")
+    names = read_names(estimates.names if xname is None else xname, len(estimates.params))
+    figures = _figures(estimates.intervals(), alpha, estimates.use_t) | _departures(estimates)
+    table = pd.DataFrame(figures, names).rename(columns={"coef": "Coef.", "std err": "Std.Err."})
+    summary.add_df(table, float_format=Figures() if float_format is None else float_format)
+    summary.extra_txt = _numbered(heading.notes)
     return summary
 
 
-def row_entries(results: "LinearResults") -> Entries:
-    weightless = results.model._observations.n_weightless
+class Figures(str):
+    """In place of a ``%`` format, for statsmodels' tables: `number`, which hides no figure."""
+
+    def __mod__(self, value: float) -> str:
+        return number(value)
+
+
+def _figures(
+    intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0
+) -> dict[str, Floats]:
+    letter, (lower, upper) = "t" if use_t else "z", intervals.conf_int(alpha).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = np.where(intervals.se > 0, (intervals.effect - null) / intervals.se, np.nan)
+    return {
+        "coef": intervals.effect,
+        "std err": intervals.se,
+        letter: ratio,
+        f"P>|{letter}|": intervals.pvalue(null),
+        f"[{alpha / 2:g}": lower,
+        f"{1 - alpha / 2:g}]": upper,
+    }
+
+
+def _departures(estimates: Estimates) -> dict[str, Floats]:
+    """Columns that say why the p-values do not follow from t, where they visibly do not."""
+    intervals, columns = estimates.intervals(), {}
+    if isinstance(intervals, SkewIntervals):
+        if (np.abs(intervals.allowance) > NOTABLE_ALLOWANCE * intervals.se).any():
+            columns["skew"] = np.asarray(intervals.allowance)
+        df = np.asarray(intervals.df)
+        if estimates.freedom and float(df.min()) < min(NOTABLE_DF, 0.9 * estimates.df):
+            columns["df"] = df
+    return columns
+
+
+def coefficient_table(
+    intervals: Intervals, alpha: float, use_t: bool, names: list[str], null: Each = 0.0
+) -> Cells:
+    return _cells(_figures(intervals, alpha, use_t, null), names)
+
+
+def _cells(figures: dict[str, Floats], names: list[str]) -> Cells:
+    def cell(header: str, value: float) -> str:
+        if header in ("t", "z") or header.startswith("P>"):
+            return f"{value:.3f}" if abs(value) < 1e5 else f"{value:.3g}"
+        return f"{value:.1f}" if header == "df" else number(value, 4 if header == "coef" else 3)
+
+    values = np.column_stack(list(figures.values())).tolist()
+    rows = [list(map(cell, figures, row)) for row in values]
+    return Cells(rows=rows, headers=list(figures), names=names)
+
+
+def lay_out(heading: Description, cells: Cells) -> Summary:
+    """Two columns of entries, if any, above a table that is at least as wide, and the notes."""
+    summary, table = Summary(), cells.table("" if heading.settings else heading.title)
+    if heading.settings:
+        spare = _width(table) - _width(_side_by_side(heading, 0))
+        top = _side_by_side(heading, max(spare, 0))
+        first, *rest = table.get_colwidths("txt")
+        table = cells.table(widths=[first + max(-spare, 0), *rest])
+        summary.tables.append(top)
+    summary.tables.append(table)
+    if heading.notes:
+        summary.add_extra_txt(["Notes:", *_numbered(heading.notes)])
+    return summary
+
+
+def _side_by_side(heading: Description, gap: int) -> Table:
+    left, right = zip(
+        *zip_longest(heading.settings, heading.findings, fillvalue=(" ", " ")), strict=True
+    )
+    keys = [key for key, _ in left]
+    top = Table([[value] for _, value in left], stubs=keys, title=heading.title, txt_fmt=fmt_2cols)
+    keys = [" " * (2 + gap) + key for key, _ in right]
+    top.extend_right(Table([[value] for _, value in right], stubs=keys, txt_fmt=fmt_2cols))
+    return top
+
+
+def read_names(names: Sequence[Label], count: int) -> list[str]:
+    if isinstance(names, str) or len(names) != count:
+        raise ValueError(f"xname must be a list of {count} names")
+    return [str(name) for name in names]
+
+
+def row_entries(data: Observations, nobs: float) -> Entries:
     return [
-        ("No. Observations:", f"{results.nobs:.0f}"),
-        ("Rows dropped:", str(results.n_dropped)),
-        *([("Rows of zero weight:", str(weightless))] if weightless else []),
+        ("No. Observations:", f"{nobs:.0f}"),
+        ("Rows dropped:", str(data.n_missing)),
+        *[("Weights:", "sampling")] * (data.weights.sampling is not None),
+        *[("Rows of zero weight:", str(data.n_weightless))] * bool(data.n_weightless),
     ]
+
+
+def inference_notes(estimates: Estimates, n_dropped: int) -> list[str]:
+    intervals, notes = estimates.intervals(), []
+    if n_dropped:
+        notes.append(
+            f"{n_dropped} row(s) with missing values were dropped. If values are not "
+            "missing at random, the estimates describe the complete rows only."
+        )
+    if isinstance(intervals, PercentileIntervals):
+        least = 2 / (len(intervals.changes) + 1)
+        if (intervals.pvalue() <= least * (1 + 1e-9)).any():
+            notes.append(f"P-values cannot fall below {least:.2g} unless n_boot is raised.")
+    return notes + [COLUMN_NOTES[column] for column in _departures(estimates)]
 
 
 def _numbered(notes: list[str]) -> list[str]:
     return [f"[{k}] {note}" for k, note in enumerate(notes, 1)]
 
 
-def summarise2(
-    results: "RobustResults",
-    yname: str | None,
-    xname: Sequence[str] | None,
-    title: str | None,
-    alpha: float,
-    float_format: str,
-) -> Summary2:
-    own_title, left, right, notes = _contents(results, yname)
-    summary = Summary2()
-    summary.add_title(own_title if title is None else title)
-    pairs = zip_longest(left, right, fillvalue=("", ""))
-    summary.add_array([[*one, *other] for one, other in pairs], "l", float_format)
-    names = _names(results, xname)
-    table = summary2.summary_params(results, xname=names, alpha=alpha, use_t=results.use_t)
-    summary.add_df(table, float_format=float_format)
-    summary.extra_txt = _numbered(notes)
-    return summary
-
-
 def _width(table: Table) -> int:
     return sum(table.get_colwidths("txt")) + len(table[0]) - 1
-
-
-def _names(results: "RobustResults", xname: Sequence[str] | None) -> list[str]:
-    if xname is not None and (isinstance(xname, str) or len(xname) != len(results.params)):
-        raise ValueError(f"xname must be a list of {len(results.params)} names")
-    return [str(name) for name in (results.model.exog_names if xname is None else xname)]
-
-
-def _contents(results: "RobustResults", yname: str | None) -> Description:
-    own, data = results._describe(), results.model._observations
-    left = [
-        ("Dep. Variable:", str(data.yname if yname is None else yname)),
-        ("Model:", type(results.model).__name__),
-        *own.settings,
-        ("Covariance Type:", results.cov_type),
-        *_covariance_entries(results),
-        ("Intervals:", _INTERVALS[results.interval]),
-    ]
-    right = [
-        *row_entries(results),
-        ("Df Residuals:", f"{results.df_resid:.0f}"),
-        ("Df Model:", f"{results.df_model:.0f}"),
-        *own.findings,
-    ]
-    notes = [*own.notes, *_inference_notes(results)]
-    return Description(own.title, left, right, notes)
-
-
-def _covariance_entries(results: "RobustResults") -> Entries:
-    labels = {"scheme": "Scheme", "n_boot": "Replicates", "n_groups": "Clusters"}
-    labels |= {"block_length": "Block length", "kernel": "Kernel", "maxlags": "Lags"}
-    settings = results.cov_kwds
-    return [
-        (f"{label}:", " and ".join(map(str, np.atleast_1d(settings[key]))))
-        for key, label in labels.items()
-        if key in settings
-    ]
-
-
-def _inference_notes(results: "RobustResults") -> list[str]:
-    remarks, notes = results._answer.remarks, []
-    if results.n_dropped:
-        notes.append(
-            f"{results.n_dropped} row(s) with missing values were dropped. If values are not "
-            "missing at random, the estimates describe the complete rows only."
-        )
-    intervals = results._intervals()
-    if isinstance(intervals, SkewIntervals) and (abs(intervals.allowance) > intervals.se / 4).any():
-        notes.append(
-            "Intervals and p-values allow for the errors' skewness, so they do not "
-            'follow from std err alone. interval="wald" gives the textbook ones.'
-        )
-    if results.interval == "percentile":
-        least = 2 / (results.cov_kwds["n_boot"] - remarks.get("failed", 0) + 1)
-        if (intervals.pvalue() <= least * (1 + 1e-9)).any():
-            notes.append(f"P-values cannot fall below {least:.2g} unless n_boot is raised.")
-    if remarks.get("lone") and results.cov_type != "nonrobust":
-        notes.append(
-            f"{remarks['lone']} row(s) alone decide a coefficient, as the only row of a level "
-            "does, and are given the pooled variance. Consider merging rare levels."
-        )
-    if remarks.get("thin"):
-        notes.append(
-            "Nearly every row of some small level is clipped, so its coefficient is close to a "
-            "median and its standard error is rough. Consider merging rare levels."
-        )
-    if remarks.get("tied"):
-        notes.append(TIED_NOTE)
-    if remarks.get("uneven"):
-        notes.append(
-            "Some rows have high leverage, as in a level of a few rows, which makes these standard "
-            'errors too small. Use cov_type="HC3".'
-        )
-    if remarks.get("confined"):
-        notes.append(
-            f"{remarks['confined']} column(s) are zero outside one cluster. Clustered errors cannot "
-            "see that cluster's own noise, so disregard those coefficients' errors and p-values."
-        )
-    if remarks.get("lost"):
-        notes.append(
-            f"{remarks['lost']} replicate(s) had no row of some level and kept its fitted value, "
-            "which understates its error. For rare levels, use a sandwich covariance."
-        )
-    if remarks.get("failed"):
-        notes.append(
-            f"{remarks['failed']} replicate(s) did not converge and are left out. Check the "
-            "errors against a sandwich covariance."
-        )
-    if remarks.get("negative"):
-        notes.append(negative_variance_note(remarks["negative"]))
-    if (fewest := np.min(results.cov_kwds.get("n_groups", FEW_CLUSTERS))) < FEW_CLUSTERS:
-        notes.append(
-            f"With only {fewest} clusters the standard errors may be too small; treat borderline "
-            "p-values with caution."
-        )
-    return notes

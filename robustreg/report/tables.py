@@ -4,7 +4,6 @@ import copy
 import html
 import textwrap
 from collections.abc import Callable
-from typing import Any
 
 from statsmodels.iolib import summary, summary2
 from statsmodels.iolib.table import Cell, SimpleTable
@@ -32,20 +31,20 @@ def _html(text: str) -> str:
 
 
 class _TextCell(Cell):
-    def format(self, width: int, output_format: str = "txt", **fmt_dict: Any) -> str:
+    def format(self, width: int, output_format: str = "txt", **fmt_dict: object) -> str:
         escape = {"html": _html, "latex": _latex_cell}.get(output_format, str)
         escaped = Cell(escape(str(self.data)), self.datatype, self.row)
         return escaped.format(width, output_format, **fmt_dict)
 
 
 class Table(SimpleTable):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, celltype=_TextCell, **kwargs)
 
-    def as_html(self, **fmt_dict: Any) -> str:
+    def as_html(self, **fmt_dict: object) -> str:
         return SimpleTable.as_html(self._titled(_html), **fmt_dict)
 
-    def as_latex_tabular(self, center: bool = True, **fmt_dict: Any) -> str:
+    def as_latex_tabular(self, center: bool = True, **fmt_dict: object) -> str:
         return SimpleTable.as_latex_tabular(self._titled(_latex_text), center, **fmt_dict)
 
     def _titled(self, escape: Callable[[str], str]) -> "Table":
@@ -89,7 +88,7 @@ class Summary2(summary2.Summary):
         return f"{body}{notes}\\end{{table}}\n"
 
     def _escaped(self, in_cell: Callable[[str], str], in_text: Callable[[str], str]) -> "Summary2":
-        def escape(value: Any) -> Any:
+        def escape(value: object) -> object:
             return in_cell(value) if isinstance(value, str) else value
 
         other = copy.copy(self)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from robustreg._typing import Batched, Floats
+from robustreg._typing import Each, Floats, Ints
 
 
-def censored_level(nobs: Batched, n_slopes: int = 0, z: float | None = None) -> Batched:
+def censored_level(nobs: Each, n_slopes: int = 0, z: Each | None = None) -> Each:
     """The right-hand side for a regression with `n_slopes`, or for a mean."""
     return (nobs - n_slopes) / nobs * (n_slopes + (np.log(nobs) if z is None else z))
 
@@ -25,7 +25,7 @@ def censored_root(resid: Floats, level: float, weights: Floats | None = None) ->
         return float(unit * unscaled_root(resid / unit, level, weights))
 
 
-def unscaled_root(resid: Batched, level: Batched, weights: Floats | None) -> Batched:
+def unscaled_root(resid: Floats, level: Each, weights: Floats | None) -> Floats:
     """The root, provided that its square is a normal float. A batch must have no weights.
 
     With the k largest rows clipped the left side is ``k + rest / tau**2``, and the true left side
@@ -50,9 +50,9 @@ def unscaled_root(resid: Batched, level: Batched, weights: Floats | None) -> Bat
     return np.fmin.reduce((np.add.accumulate(tail) + rest) / (room * (room > 0) + 0.0)) ** 0.5
 
 
-def _heaviest_tail(squares: Floats, weights: Floats, level: float) -> Batched:
+def _heaviest_tail(squares: Floats, weights: Floats, level: Each) -> Ints:
     """Positions of the largest squares, ascending, enough to weigh at least `level`."""
-    count = 4 * math.ceil(level)
+    count = 4 * math.ceil(float(level))
     while count < len(squares):
         rows = np.flatnonzero(squares >= np.partition(squares, -count)[-count])
         if weights[rows].sum() >= level:

@@ -7,10 +7,11 @@ import numpy as np
 from robustreg._solvers.folds import split_rows
 from robustreg._solvers.huber.censored import censored_level
 from robustreg._solvers.huber.rules import Censored, Fixed, Refitting, Rule
-from robustreg._solvers.huber.solve import solve, solve_batch
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.design import Design
 from robustreg._solvers.linalg.sums import weigh
-from robustreg._typing import Floats, Ints
+from robustreg._typing import Floats, Picked
 
 # Multiples of the censored equation's tau, from all but least squares to about the classical tau.
 LARGEST_MULTIPLE = 4.0
@@ -23,10 +24,11 @@ class CrossValidated(Refitting):
 
     shares: Floats
 
-    def on_rows(self, rows: Ints) -> "CrossValidated":
+    def on_rows(self, rows: Picked) -> "CrossValidated":
         return CrossValidated(self.shares[rows])
 
-    def choose(self, design: Columns, y: Floats) -> Rule:
+    def choose(self, design: Design, y: Floats) -> Rule:
+        assert isinstance(design, Columns)
         n_slopes = design.n_slopes
         pilot = solve(design, y, Censored(n_slopes))
         if pilot.exact:
@@ -37,10 +39,10 @@ class CrossValidated(Refitting):
         training = design.reweighted(weigh(1 - self.shares.T, design.weights).T)
         resid = pilot.resid[:, None]
         unit = np.abs(resid).max()
-        params = np.zeros((design.matrix.shape[1], self.shares.shape[1]))
+        params: Floats = np.zeros((design.matrix.shape[1], self.shares.shape[1]))
         errors = []
         for tau in grid:
-            params = solve_batch(training, resid, Fixed(tau), params, tau).params
+            params = solve(training, resid, Fixed(tau), params, tau).params
             # The excess over the pilot's squared error, in which one wild row cannot drown the rest.
             change = design.matrix @ params
             errors.append(np.sum(held_out * (change / spread) * ((change - 2 * resid) / unit)))

@@ -8,10 +8,11 @@ from bisect import bisect_left
 import numpy as np
 
 from robustreg._solvers.linalg.sums import gram
+from robustreg._solvers.losses import EDGE
 from robustreg._typing import Bools, Floats
 
 MAX_STEPS = 500
-EDGE = 1 - 1e-10
+# A direction whose curvature is below this, where the whole design's is 1, has none.
 NULL_EIGENVALUE = 1e-11
 
 

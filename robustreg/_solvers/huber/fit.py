@@ -1,4 +1,4 @@
-"""The whole estimator: slopes by a rule for tau, then the second step for the intercept."""
+"""The paper's estimators: slopes by a rule for tau, then a second step for the intercept."""
 
 from typing import NamedTuple
 
@@ -6,15 +6,17 @@ import numpy as np
 
 from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.huber.search import Solution
-from robustreg._solvers.huber.solve import solve, solve_batch
-from robustreg._solvers.linalg.design import Columns, Constant
-from robustreg._typing import Batched, Bools, Floats
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.columns import Columns, Constant
+from robustreg._solvers.linalg.design import Design
+from robustreg._typing import Bools, Each, Flags, Floats, Picked
 
-INTERCEPT_RULE = Censored()
+# A correction below this share of its tau is rounding error, as when nothing is clipped.
+NEGLIGIBLE_CORRECTION = 1e-13
 
 
 class HuberFit(NamedTuple):
-    """A fit in the user's units.
+    """A fit in the working coefficients. In a batch, every field gains a last axis.
 
     `resid` are the first step's residuals; the final ones are `correction` less. Without a second
     step `tau_intercept` and `correction` are None. `mad_was_zero` says that the censored equation
@@ -23,113 +25,91 @@ class HuberFit(NamedTuple):
 
     params: Floats
     resid: Floats
-    tau: float
-    tau_grid: Floats | None
-    tau_intercept: float | None
-    correction: float | None
-    converged: bool
-    exact: bool
-    mad_was_zero: bool
-    iterations: int
+    tau: Each
+    converged: Flags
+    exact: Flags
+    tau_grid: Floats | None = None
+    tau_intercept: Each | None = None
+    correction: Each | None = None
+    mad_was_zero: Flags = False
 
 
 @np.errstate(all="ignore")
-def fit_huber(design: Columns, y: Floats, rule: Rule | Refitting, second_step: bool) -> HuberFit:
+def fit_huber(
+    design: Design,
+    y: Floats,
+    rule: Rule | Refitting,
+    second_step: bool,
+    start: Floats | None = None,
+    tau: Each | None = None,
+) -> HuberFit:
+    """One fit, or a batch of them. `start` and `tau` are as for `solve`."""
     if isinstance(rule, Refitting):
         rule = rule.choose(design, y)
-    first, mad_was_zero = first_step(design, y, rule)
-    params, last, tau_intercept, correction = first.params, first, None, None
-    if second_step and design.constant is not None:
-        last = solve(Constant(design.weights, design.total), first.resid, INTERCEPT_RULE)
-        tau_intercept, correction = last.tau, float(last.params)
-        if abs(correction) < 1e-13 * tau_intercept:  # rounding, as when nothing is clipped
-            correction = 0.0
-        params = params + correction * design.constant
-    return HuberFit(
-        design.user_params(params),
-        first.resid,
-        first.tau,
-        rule.grid if isinstance(rule, Fixed) else None,
-        tau_intercept,
-        correction,
-        bool(first.converged and last.converged),
-        first.exact or last.exact,
-        mad_was_zero,
-        first.iterations,
+    first, mad_was_zero = _first_step(design, y, rule, start, tau)
+    fit = HuberFit(
+        params=first.params,
+        resid=first.resid,
+        tau=first.tau,
+        converged=first.converged,
+        exact=first.exact,
+        tau_grid=rule.grid if isinstance(rule, Fixed) else None,
+        mad_was_zero=mad_was_zero,
+    )
+    if not second_step or design.constant is None:
+        return fit
+    second = correct_intercept(first.resid, design.weights, design.total)
+    return fit._replace(
+        params=first.params + np.multiply.outer(design.constant, second.params),
+        converged=first.converged & second.converged,
+        exact=first.exact | second.exact,
+        tau_intercept=second.tau,
+        correction=second.params,
     )
 
 
-def first_step(
-    design: Columns, y: Floats, rule: Rule, start: Floats | None = None
-) -> tuple[Solution, bool]:
-    first = solve(design, y, rule, start)
-    if isinstance(rule, Mad) and first.exact and first.resid.any():
-        return solve(design, y, Censored(design.n_slopes), start), True
-    return first, False
+def correct_intercept(resid: Floats, weights: Floats | None, total: float) -> Solution:
+    """The second step: the adaptive mean of the residuals that the first left."""
+    second = solve(Constant(weights, total), resid, Censored())
+    is_real = np.abs(second.params) >= NEGLIGIBLE_CORRECTION * second.tau
+    return second._replace(params=np.where(is_real, second.params, 0.0))
 
 
-@np.errstate(all="ignore")
-def fit_huber_batch(design: Columns, y: Floats, rule: Rule, second_step: bool) -> HuberFit:
-    """A fit for each column of `y`. Every field but `iterations` gains a last axis."""
-    first, mad_was_zero = _first_steps(design, y, rule, None, None)
-    params, last, tau_intercept, correction = first.params, first, None, None
-    if second_step and design.constant is not None:
-        last = solve_batch(Constant(None, design.total), first.resid, INTERCEPT_RULE)
-        tau_intercept, correction = last.tau, last.params
-        params = params + np.outer(design.constant, correction)
-    flags = first.converged & last.converged, first.exact | last.exact, mad_was_zero
-    taus = first.tau, None, tau_intercept
-    return HuberFit(
-        design.user_params(params), first.resid, *taus, correction, *flags, first.iterations
-    )
+def _first_step(
+    design: Design, y: Floats, rule: Rule, start: Floats | None, tau: Each | None
+) -> tuple[Solution, Flags]:
+    """Where the MAD is zero although some residuals are not, the censored equation stands in."""
+    first = solve(design, y, rule, start, tau)
+    if not isinstance(rule, Mad) or not np.any(first.exact):
+        return first, False
+    redo = first.exact & first.resid.any(axis=0)
+    if not redo.any():
+        return first, False
+    again = solve(design, y, Censored(design.n_slopes), start, tau)
+    return Solution(*(np.where(redo, *pair) for pair in zip(again, first, strict=True))), redo
 
 
-@np.errstate(all="ignore")
-def refit_huber(batch: Columns, fit: HuberFit, rule: Rule | Refitting) -> tuple[Floats, Bools]:
-    """Repeat `fit` under a batch of weights: the change in coefficients, and which converged.
+def refit_huber(
+    batch: Columns, resid: Floats, rule: Rule | Refitting, tau: float, correction: float | None
+) -> tuple[Floats, Bools]:
+    """Repeat a fit under a batch of weights: the change in coefficients, and which converged.
 
-    The response is the fit's own residuals, so every problem starts at zero and clear of rounding.
+    The response is the fit's first residuals, so every problem starts at zero and clear of rounding.
     """
+    second_step = correction is not None
     if isinstance(rule, Refitting):
-        params, converged = _refit_one_by_one(batch, fit.resid, rule)
-        resid = batch.residuals(fit.resid[:, None], params)
+        choice = rule
+
+        def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
+            own = choice.on_rows(rows)
+            fit = fit_huber(design, resid[rows], own, second_step, np.zeros(design.rank))
+            return fit.params, fit.converged
+
+        params, converged = batch.refit_each(refit)
     else:
-        rule = Censored(batch.n_slopes) if fit.mad_was_zero else rule
-        start = np.zeros((len(fit.params), len(batch.total)))
-        params, _, resid, converged, *_ = _first_steps(
-            batch, fit.resid[:, None], rule, start, fit.tau
-        )[0]
-    if fit.correction is None or batch.constant is None:
-        return params, converged
-    shift = np.full(len(converged), fit.correction)
-    location = Constant(batch.weights, batch.total)
-    second = solve_batch(location, resid, INTERCEPT_RULE, shift, fit.tau_intercept)
-    return params + np.outer(batch.constant, second.params - shift), converged & second.converged
-
-
-def _first_steps(
-    batch: Columns, y: Floats, rule: Rule, start: Batched, tau: Batched
-) -> tuple[Solution, Batched]:
-    """`first_step` for a batch."""
-    first = solve_batch(batch, y, rule, start, tau)
-    redo = first.exact & isinstance(rule, Mad)
-    if redo.any():
-        redo &= first.resid.any(axis=0)
-    if redo.any():
-        own = y if y.shape[1] == 1 else y[:, redo]
-        start = None if start is None else start[:, redo]
-        again = solve_batch(batch.select(redo), own, Censored(batch.n_slopes), start, tau)
-        for whole, part in zip(first[:5], again[:5], strict=True):
-            whole[..., redo] = part
-    return first, redo
-
-
-def _refit_one_by_one(batch: Columns, y: Floats, rule: Refitting) -> tuple[Floats, Batched]:
-    fits = []
-    for problem in range(len(batch.total)):
-        design, rows = batch.select(problem).without_empty_rows()
-        start = np.zeros(design.matrix.shape[1])
-        fits.append(
-            first_step(design, y[rows], rule.on_rows(rows).choose(design, y[rows]), start)[0]
-        )
-    return np.column_stack([fit.params for fit in fits]), np.array([fit.converged for fit in fits])
+        start = np.zeros((batch.rank, np.size(batch.total)))
+        fit = fit_huber(batch, resid[:, None], rule, second_step, start, tau)
+        params, converged = fit.params, np.asarray(fit.converged)
+    if correction is not None and batch.constant is not None:
+        params = params - correction * batch.constant[:, None]
+    return params, converged

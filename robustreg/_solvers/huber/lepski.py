@@ -6,7 +6,8 @@ import numpy as np
 
 from robustreg._solvers.huber.rules import Fixed, Mad, Refitting, Rule
 from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.design import Design
+from robustreg._solvers.losses import HUBER_95
 from robustreg._typing import Floats
 
 STEP = 2**0.5
@@ -25,11 +26,11 @@ def lepski_choice(taus: Floats, fits: Sequence[Floats], rate: float) -> int:
 class Lepski(Refitting):
     """Without a penalty, on a grid from sqrt(2) times the classical fit's MAD down to an eighth of it."""
 
-    def choose(self, design: Columns, y: Floats) -> Rule:
-        pilot = solve(design, y, Mad(1.345))
+    def choose(self, design: Design, y: Floats) -> Rule:
+        pilot = solve(design, y, Mad(HUBER_95))
         if pilot.exact:
-            return Mad(1.345)
-        taus = pilot.tau / 1.345 * STEP ** np.arange(1.0, -7, -1)
+            return Mad(HUBER_95)
+        taus = pilot.tau / HUBER_95 * STEP ** np.arange(1.0, -7, -1)
         products = design.gram / design.total
         if design.constant is not None and design.n_slopes:
             means = products @ design.constant

@@ -5,40 +5,51 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers.huber.censored import censored_root
+from robustreg._solvers.huber.default import MOST_EXCESS
+from robustreg._solvers.huber.level import count_untied, mean_level
 from robustreg._solvers.huber.pairwise import pairwise_tau
 from robustreg._solvers.huber.rules import Censored, Fixed
-from robustreg._solvers.huber.solve import solve, solve_batch
-from robustreg._solvers.linalg.design import Constant
+from robustreg._solvers.huber.search import Solution
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.columns import Constant
 from robustreg._solvers.linalg.sums import blocks, inner, weigh
 from robustreg._solvers.order import median
-from robustreg._typing import Batched, Floats
+from robustreg._typing import Bools, Each, Floats, Ints
 
 MeanMethod = Literal["huber", "truncated", "pairwise"]
+
+# Sorted, short columns clip the same few rows, which are all that the solver then revisits.
+MOST_ROWS_SORTED = 2000
 
 
 class Means(NamedTuple):
     """An entry for each column. One with too few values, or a tau of 0, has a `bse` of NaN."""
 
-    mean: Batched
-    bse: Batched
-    tau: Batched
-    nobs: Batched
-    n_clipped: Batched
-    allowance: Batched
-    converged: Batched
+    mean: Floats
+    bse: Floats
+    tau: Floats
+    nobs: Ints
+    n_clipped: Ints
+    allowance: Floats
+    converged: Bools
 
 
 @np.errstate(all="ignore")
-def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool) -> Means:
-    """A column with NaN is fitted on its other values if `omit`, and otherwise gives NaN."""
+def column_means(
+    values: Floats, method: MeanMethod, z: float | None, omit: bool, with_excess: bool
+) -> Means:
+    """A column with NaN is fitted on its other values if `omit`, and otherwise gives NaN.
+
+    `with_excess` says whether the allowance includes what clipping took off.
+    """
     n_rows, size = values.shape
     present, nobs = None, np.full(size, n_rows)
     if np.isnan(np.add.reduce(values)).any():
         present = ~np.isnan(values)
         nobs = present.sum(axis=0)
     usable = (nobs > max(z or 0, 1)) & (omit | (nobs == n_rows))
-    blank = np.full((4, size), np.nan)
-    means = Means(blank[0], blank[1], blank[2], nobs, 0 * nobs, blank[3], usable.copy())
+    blanks = {name: np.full(size, np.nan) for name in ("mean", "bse", "tau", "allowance")}
+    means = Means(**blanks, nobs=nobs, n_clipped=0 * nobs, converged=usable.copy())
     if not usable.any():
         return means
     if not usable.all():
@@ -47,7 +58,9 @@ def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool
     if (nobs < n_rows).any():
         weights, values = 1.0 - np.isnan(values), np.nan_to_num(values)
     if method == "huber":
-        mean, tau, resid, converged = huber_locations(values, z, weights)
+        level = mean_level(count_untied(values, weights)) if z is None else z
+        fit = huber_locations(values, level, weights)
+        mean, tau, resid, converged = fit.params, np.asarray(fit.tau), fit.resid, fit.converged
     else:
         samples = values.T if weights is None else map(np.extract, weights.T, values.T)
         mean, tau, converged = map(
@@ -55,12 +68,21 @@ def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool
         )
         resid = values - mean * (method == "pairwise")
 
-    resid, (n_clipped, total, squares, cubes) = weigh(resid, weights), np.zeros((4, len(tau)))
+    resid, (n_clipped, total, squares, cubes, excess) = (
+        weigh(resid, weights),
+        np.zeros((5, len(tau))),
+    )
     for rows in blocks(n_rows, 2 * len(tau), least=2048):
         psi = resid[rows] / tau
-        n_clipped += np.count_nonzero(psi > 1, axis=None if len(tau) == 1 else 0)
-        n_clipped += np.count_nonzero(psi < -1, axis=None if len(tau) == 1 else 0)
-        psi.clip(-1, 1, out=psi)
+        far = np.abs(psi) > 1
+        if far.any():
+            at, columns = far.nonzero()
+            beyond, side = psi[at, columns], np.sign(psi[at, columns])
+            n_clipped += np.bincount(columns, minlength=len(tau))
+            excess += np.bincount(
+                columns, (beyond - side).clip(-MOST_EXCESS, MOST_EXCESS), len(tau)
+            )
+            psi[at, columns] = side
         total += np.add.reduce(psi)
         squares += inner(psi, psi)
         cubes += inner(psi * psi, psi)
@@ -70,7 +92,7 @@ def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool
         * np.sqrt((squares - total**2 / nobs) * nobs / (nobs - 1))
         / slope
     )
-    allowance = tau * cubes / slope
+    allowance = tau * (cubes / slope + with_excess * excess / nobs)
     for whole, part in zip(
         means, (mean, bse, tau, nobs, n_clipped, allowance, converged), strict=True
     ):
@@ -78,26 +100,15 @@ def column_means(values: Floats, method: MeanMethod, z: float | None, omit: bool
     return means
 
 
-def huber_locations(
-    values: Floats, z: float | None, weights: Floats | None = None
-) -> tuple[Batched, ...]:
-    """Each column's location, tau, deviations and convergence. `weights` are 0 or 1.
-
-    The deviations may be in another order than the values.
-    """
-    if values.shape[1] == 1 and weights is None:
-        fit = solve(Constant(None, len(values)), values[:, 0], Censored(0, z))
-        return (
-            np.array([fit.params]),
-            np.array([fit.tau]),
-            fit.resid[:, None],
-            np.array([fit.converged]),
-        )
-    if weights is None and len(values) < 2000:
-        # Sorted, the columns clip the same few rows, which are all that the solver then revisits.
+def huber_locations(values: Floats, z: Each, weights: Floats | None = None) -> Solution:
+    """Each column's adaptive mean. `weights` are 0 or 1. The residuals may be in another order."""
+    if values.shape[1] == 1 and weights is None:  # quicker than a batch of one
+        fit = solve(Constant(None, len(values)), values[:, 0], Censored(0, np.ravel(z)[0]))
+        return Solution(*(np.asarray(each)[..., None] for each in fit))
+    if weights is None and len(values) < MOST_ROWS_SORTED:
         values = np.sort(values.T).T
     design = Constant(weights, len(values) if weights is None else weights.sum(axis=0))
-    return solve_batch(design, values, Censored(0, z))[:4]
+    return solve(design, values, Censored(0, z))
 
 
 def _one_mean(x: Floats, method: MeanMethod, z: float | None) -> tuple[float, float, bool]:
@@ -106,6 +117,6 @@ def _one_mean(x: Floats, method: MeanMethod, z: float | None) -> tuple[float, fl
         tau = censored_root(x, level)
         return np.mean(x.clip(-tau, tau)), tau, True
     if (tau := pairwise_tau(x, level)) == 0:
-        return median(x), tau, True
+        return float(median(x)), tau, True
     fit = solve(Constant(None, len(x)), x, Fixed(tau))
-    return fit.params, tau, fit.converged
+    return float(fit.params), tau, bool(fit.converged)

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robustreg._solvers.huber.rules import Rule
-from robustreg._solvers.linalg.design import Design
-from robustreg._solvers.linalg.sums import inner, weigh
-from robustreg._typing import Batched
+from robustreg._solvers.linalg.design import EVERY, Design
+from robustreg._solvers.linalg.sums import inner, rows_with_any, weigh
+from robustreg._solvers.losses import EDGE
+from robustreg._typing import Each, Flags, Floats
 
 MAX_STEPS = 20
-# A row on the threshold counts as clipped, so that a solution that is not unique shows as singular.
-EDGE = 1 - 1e-11
 # The running sums lose the square of the factor by which tau has shrunk from its largest.
 MAX_SHRINKAGE = 30.0
 # A batch stops, to be restarted smaller, once no more than this share is unsettled.
@@ -24,15 +23,17 @@ STRAGGLERS = 0.25
 
 
 class Attempt(NamedTuple):
-    params: Batched
-    tau: Batched
-    resid: Batched
-    spread: Batched  # the root mean square of psi
-    settled: Batched
+    params: Floats
+    tau: Each
+    resid: Floats
+    spread: Each  # the root mean square of psi
+    settled: Flags
     steps: int
 
 
-def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched = None) -> Attempt:
+def newton(
+    design: Design, y: Floats, rule: Rule, params: Floats, tau: Each | None = None
+) -> Attempt:
     """Iterate from `params`. Without a first `tau`, the rule calibrates one."""
     weights, equation = design.weights, rule.bind(design)
     resid = design.residuals(y, params)
@@ -41,6 +42,9 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         tau = equation.start(resid)
     largest_tau = tau
 
+    squares: Each
+    clipped: Each
+    settled: Flags
     if single and rule.clips_many and 2 * np.count_nonzero(np.abs(resid) > tau) > len(resid):
         # The sums start with every row clipped, so that only the few inside have to move.
         values, sides = resid, (resid > 0).view(np.int8) - (resid <= 0).view(np.int8)
@@ -58,19 +62,19 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         edge = tau * EDGE
         old_sides, sides = sides, (resid > edge).view(np.int8) - (resid < -edge).view(np.int8)
         moved = sides != old_sides
-        rows = (moved if single else moved.any(axis=1)).nonzero()[0]
+        found = rows_with_any(moved)
         if single:
-            settled = steps and not len(rows) and equation.holds(tau, squares, clipped)
+            settled = steps > 0 and not len(found) and equation.holds(tau, squares, clipped)
             finished = settled or not tau * MAX_SHRINKAGE > largest_tau
         else:
             settled = ~moved.any(axis=0) & equation.holds(tau, squares, clipped) & (steps > 0)
-            finished = settled.mean() >= 1 - STRAGGLERS
+            finished = np.mean(settled) >= 1 - STRAGGLERS
         if finished or steps == MAX_STEPS:
             break
 
-        if len(rows):
-            if not single and 2 * len(rows) > len(resid):
-                rows = slice(None)  # cheaper than gathering most of them
+        if len(found):
+            # Taking every row is cheaper than gathering most of them.
+            rows = EVERY if not single and 2 * len(found) > len(resid) else found
             old, new, value = old_sides[rows], sides[rows], values[rows]
             weight = 1.0 if weights is None else weights[rows]
             entered, turned = (old * old - new * new) * weight, (new - old) * weight
@@ -86,10 +90,10 @@ def newton(design: Design, y: Batched, rule: Rule, params: Batched, tau: Batched
         params = params + step + tau * slope
         score, squares = -tau * pull, squares + bend * tau * tau
         values = resid = design.residuals(y, params, out=resid)
-        equation.observe(resid)
+        equation.observe(resid, tau)
 
     settled &= tau * MAX_SHRINKAGE > largest_tau
     if not single or settled:
         settled &= design.is_regular(hessian)
     spread = ((squares + clipped * tau * tau) / design.total) ** 0.5
-    return Attempt(params, tau, resid, spread, settled, steps)
+    return Attempt(params=params, tau=tau, resid=resid, spread=spread, settled=settled, steps=steps)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._solvers.huber.descent import EDGE, centre_of_minima, minimise, split_directions
+from robustreg._solvers.huber.descent import centre_of_minima, minimise, split_directions
 from robustreg._solvers.huber.rules import Fixed, Rule
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import whitening
-from robustreg._typing import Batched, Floats
+from robustreg._solvers.losses import EDGE
+from robustreg._typing import Each, Flags, Floats
 
 MAX_TRIALS = 250
 MAX_LOG_STRIDE = 7.0
@@ -25,12 +26,11 @@ Rounding = Callable[[Floats], float]
 class Solution(NamedTuple):
     """`exact` says that the rows inside are fitted to within rounding; their residuals are 0."""
 
-    params: Batched
-    tau: Batched
-    resid: Batched
-    converged: Batched
-    exact: Batched
-    iterations: int
+    params: Floats
+    tau: Each
+    resid: Floats
+    converged: Flags
+    exact: Flags = False
 
 
 def search(
@@ -79,7 +79,6 @@ class _Path:
         self.params = params
         self.resid = design.residuals(y, params)
         self.sides: Floats | None = None
-        self.trials = 0
 
     def gap(self, log_tau: float) -> float:
         """Move to this tau, and return the log of the rule's tau over it."""
@@ -90,8 +89,7 @@ class _Path:
         self.sides = np.sign(scaled) * (np.abs(scaled) >= EDGE)
         self.params = self.params + self.tau * (self.whiten @ step)
         self.resid = self.design.residuals(self.y, self.params)
-        self.trials += 1
-        ratio = self.rule.calibrate(self.resid, self.design.weights) / self.tau
+        ratio = self.rule.calibrate(self.resid, self.design.counts) / self.tau
         return math.log(min(max(ratio, 1e-10), 1e10))
 
     def exact_limit(self, gap: float) -> Solution | None:
@@ -112,18 +110,17 @@ class _Path:
             resid[inside] = 0
         elif (
             self._size(self.design.residuals(self.y, params) * inside) > noise
-            or (resid * self.sides < 0).any()
-            or self.rule.calibrate(resid := resid * ~inside, self.design.weights) > 0
+            or (resid * np.asarray(self.sides) < 0).any()
+            or self.rule.calibrate(resid := resid * ~inside, self.design.counts) > 0
         ):
             return None
-        if isinstance(self.rule, Fixed):
-            return Solution(params, self.tau, resid, True, True, self.trials)
-        return Solution(params, 0.0, resid, True, True, self.trials)
+        tau = self.tau if isinstance(self.rule, Fixed) else 0.0
+        return Solution(params=params, tau=tau, resid=resid, converged=True, exact=True)
 
     def solution(self, gap: float) -> Solution:
         slack = 1e-8 + 10 * self.rounding(self.params) / self.tau
         converged = self.reached and abs(gap) <= slack
-        return Solution(self.params, self.tau, self.resid, converged, False, self.trials)
+        return Solution(params=self.params, tau=self.tau, resid=self.resid, converged=converged)
 
     def _size(self, values: Floats) -> float:
         unit = np.abs(values).max()

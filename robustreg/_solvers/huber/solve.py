@@ -5,73 +5,82 @@ import numpy as np
 from robustreg._solvers.huber.newton import MAX_STEPS, Attempt, newton
 from robustreg._solvers.huber.rules import Fixed, Rule
 from robustreg._solvers.huber.search import Solution, search
-from robustreg._solvers.linalg.design import EPS, Columns, Constant, Design
+from robustreg._solvers.linalg.columns import Columns, Constant
+from robustreg._solvers.linalg.design import EPS, EVERY, Design
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.order import median
-from robustreg._typing import Batched, Floats, Ints
+from robustreg._typing import Each, Flags, Floats, Ints, Picked
 
 # Residuals straight from the response will do while they are this many times its rounding error.
 CLEAR_OF_ROUNDING = 1e10
 # Responses this many spreads from the median are pulled in while they stay clipped.
 GROSS = 1e6
+# From this many coefficients, cheap steps come before Newton's.
 WIDE = 64
 
 
-def solve(design: Design, y: Floats, rule: Rule, start: Batched = None) -> Solution:
-    """One problem, with positive weights. Callers silence floating-point errors."""
-    params = _first_params(design, y, rule) if start is None else start
-    fit = newton(design, y, rule, params)
-    if fit.settled and _is_sound(design, fit):
-        return Solution(fit.params, float(fit.tau), fit.resid, True, False, fit.steps)
-    del fit
+def solve(
+    design: Design, y: Floats, rule: Rule, start: Floats | None = None, tau: Each | None = None
+) -> Solution:
+    """One problem with positive weights, or a batch if `y` has columns.
+
+    A batch is of many responses, or of many weightings of one. `start` and `tau` are first guesses.
+    Callers silence floating-point errors.
+    """
+    attempt = newton(
+        design, y, rule, _first_params(design, y, rule) if start is None else start, tau
+    )
+    if y.ndim == 2:
+        return _finish_batch(design, y, rule, start, attempt)
+    if attempt.settled and _is_sound(design, attempt):
+        return Solution(params=attempt.params, tau=attempt.tau, resid=attempt.resid, converged=True)
+    del attempt
     if isinstance(design, Constant):
         found = _solve_carefully(design.as_columns(len(y)), y, rule, None)
         return found._replace(params=found.params[0])
+    assert isinstance(design, Columns)
     return _solve_carefully(design, y, rule, start)
 
 
-def solve_batch(
-    design: Design, y: Batched, rule: Rule, start: Batched = None, tau: Batched = None
+def _finish_batch(
+    design: Design, y: Floats, rule: Rule, start: Floats | None, attempt: Attempt
 ) -> Solution:
-    """Many weightings from nearby starts, or many responses. `y` has one column, or one for each."""
-    first = _first_params(design, y, rule) if start is None else start
-    attempt = params, tau, resid, _, settled, steps = newton(design, y, rule, first, tau)
-    tau = np.array(np.broadcast_to(tau, settled.shape))
-    sound = _is_sound(design, attempt)
-    done = settled & sound
-    exact = np.zeros_like(done)
-    fit = Solution(params, tau, resid, done, exact, steps)
+    """Solve what the attempt left: as a smaller batch while that makes headway, then one by one."""
+    sound = np.asarray(_is_sound(design, attempt))
+    params, resid, done = attempt.params, attempt.resid, attempt.settled & sound
+    tau, exact = np.array(np.broadcast_to(attempt.tau, done.shape)), np.zeros_like(done)
 
-    def responses(problems: Batched) -> Batched:
+    def responses(problems: Ints | int) -> Floats:
         return y.T[problems if y.shape[1] > 1 else problems * 0].T
 
-    def record(problems: Batched, part: Solution, rows: Batched = slice(None)) -> None:
-        params[..., problems], tau[problems], resid[rows, problems] = part[:3]
-        done[problems], exact[problems] = part.converged, part.exact
+    def record(problems: Ints | int, part: Solution, rows: Picked = EVERY) -> None:
+        params[..., problems], resid[rows, problems] = part.params, part.resid
+        tau[problems], done[problems], exact[problems] = part.tau, part.converged, part.exact
 
     left = np.flatnonzero(~done)
     if len(left) <= len(done) / 2 and (again := left[sound[left]]).size > 1:
         left = left[~sound[left]]
         rest = design.select(again)
-        record(again, solve_batch(rest, responses(again), rule, params[..., again], tau[again]))
-    for problem in left:
+        record(
+            again, solve(rest, responses(again), rule.select(again), params[..., again], tau[again])
+        )
+    for problem in left.tolist():
         one, rows = design.select(problem).without_empty_rows()
         resid[:, problem] = 0
         own = None if start is None else start[..., problem]
-        record(problem, solve(one, responses(problem)[rows], rule, own), rows)
-    return fit
+        record(problem, solve(one, responses(problem)[rows], rule.select(problem), own), rows)
+    return Solution(params=params, tau=tau, resid=resid, converged=done, exact=exact)
 
 
-def _is_sound(design: Design, fit: Attempt) -> Batched:
+def _is_sound(design: Design, fit: Attempt) -> Flags:
     """Whether the residuals stand clear of rounding, and their squares are normal floats."""
     floor = CLEAR_OF_ROUNDING * design.rounding(fit.params) + 1e-140
     return (floor < fit.spread) & (fit.spread < 1e140)
 
 
-def _first_params(design: Design, y: Floats, rule: Rule) -> Batched:
+def _first_params(design: Design, y: Floats, rule: Rule) -> Floats:
     """Least squares, moved closer where tau is small and so many rows could start on the wrong side."""
-    weights = design.weights
-    (params,) = design.solve(design.gram, design.moment(weigh(y, weights)))
+    weights, params = design.weights, design.fit(y)
     if not rule.clips_many:
         return params
     if design.constant is not None:
@@ -114,7 +123,7 @@ def _solve_carefully(design: Columns, y: Floats, rule: Rule, start: Floats | Non
             break
         resid = found.resid + excess
         is_clipped = (found.resid * np.sign(excess))[excess != 0] > found.tau
-        if is_clipped.all() and rule.calibrate(resid, design.weights) <= found.tau * (1 + 1e-6):
+        if is_clipped.all() and rule.calibrate(resid, design.counts) <= found.tau * (1 + 1e-6):
             found = found._replace(resid=resid)
             break
     return found._replace(params=base + found.params + own_params)
@@ -127,7 +136,7 @@ def _solve_tame(
     sizes = np.sqrt(design.gram.diagonal() / design.total)
 
     def rounding(params: Floats) -> float:
-        return 2 * (design.rounding(base + params) + EPS * spread)
+        return 2 * float(design.rounding(base + params) + EPS * spread)
 
     params = first
     for _ in range(3):
@@ -137,9 +146,9 @@ def _solve_tame(
         if not max(rounding(params), 1e-140) < fit.spread < 1e140 or fit.steps == MAX_STEPS:
             break
         if fit.settled and fit.spread > CLEAR_OF_ROUNDING * EPS * sizes.dot(np.abs(fit.params)):
-            return Solution(params, float(fit.tau), fit.resid, True, False, fit.steps)
+            return Solution(params=params, tau=fit.tau, resid=fit.resid, converged=True)
 
-    tau = max(rule.calibrate(design.residuals(y, first), design.weights), 1e-9 * spread) or 1.0
+    tau = max(rule.calibrate(design.residuals(y, first), design.counts), 1e-9 * spread) or 1.0
     found = search(design, y, rule, first, tau, rounding)
     if found.exact:
         found.params[np.abs(found.params) * sizes <= 4 * EPS * spread] = 0

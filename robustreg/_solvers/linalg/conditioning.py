@@ -1,10 +1,13 @@
 """From the user's columns to a working design: the constant, the rank and a stable basis."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from robustreg._solvers.linalg.design import EPS, Columns
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.design import EPS
 from robustreg._solvers.linalg.sums import blocks, gram, weigh
-from robustreg._typing import Floats, Ints
+from robustreg._typing import Bools, Floats, Ints
 
 # Up to this variance inflation, the normal equations lose fewer than 7 of 16 digits.
 MAX_INFLATION = 1e6
@@ -27,14 +30,20 @@ def working_design(matrix: Floats, weights: Floats | None = None) -> Columns:
     products = gram(matrix, weights)
     constant = _explicit_constant(matrix)
     if _is_well_conditioned(products):
+        sizes = np.sqrt(products.diagonal() / total)
         design = Columns(
-            matrix, weights, total, products, constant, np.sqrt(products.diagonal() / total)
+            matrix=matrix,
+            weights=weights,
+            total=total,
+            gram=products,
+            constant=constant,
+            sizes=sizes,
         )
     else:
         design = _orthogonalised(matrix, weights, total, constant)
     if constant is None and (constant := _implicit_constant(matrix, design)) is not None:
         if design.to_user is None:
-            design.constant = constant
+            design = replace(design, constant=constant)
         else:
             del design  # one copy at a time
             design = _orthogonalised(matrix, weights, total, constant)
@@ -62,22 +71,26 @@ def _explicit_constant(matrix: Floats) -> Floats | None:
 
 def _implicit_constant(matrix: Floats, design: Columns) -> Floats | None:
     """The combination of columns that is 1 in every row, as with a full set of dummies."""
-    ones = np.ones(len(matrix))
-    sums = design.moment(weigh(ones, design.weights))
+    sums = design.moment(weigh(np.ones(len(matrix)), design.weights))
     params = np.linalg.solve(design.gram, sums)
     if params @ sums < design.total * (1 - 1e-6):
         return None
     # Exact zeros matter: they keep a shift of the response out of the other coefficients.
     share = np.abs(design.user_params(params)) * design.sizes
     for used in (share > 1e-5, share > 0):
-        constant = np.zeros(len(params))
-        columns = matrix[:, used] / design.sizes[used]
-        for _ in range(2):
-            gap = (ones - matrix @ constant) @ columns
-            constant[used] += np.linalg.lstsq(gram(columns), gap)[0] / design.sizes[used]
-        if np.abs(matrix @ constant - 1).max() < 1e-12:
+        if (constant := constant_among(matrix, used, design.sizes)) is not None:
             return constant
     return None
+
+
+def constant_among(matrix: Floats, used: Bools, sizes: Floats) -> Floats | None:
+    """The combination of the `used` columns that is 1 in every row, if there is one."""
+    constant, columns = np.zeros(len(used)), matrix[:, used] / sizes[used]
+    products = gram(columns)
+    for _ in range(2):  # the second round removes the first one's rounding error
+        gap = (1 - matrix @ constant) @ columns
+        constant[used] += np.linalg.lstsq(products, gap)[0] / sizes[used]
+    return constant if np.abs(matrix @ constant - 1).max() < 1e-12 else None
 
 
 def _orthogonalised(
@@ -117,7 +130,15 @@ def _orthogonalised(
         for rows in blocks(n_rows, n_columns):
             work[rows] = work[rows] @ inverse
         to_user, products = to_user @ inverse, gram(work, weights)
-    return Columns(work, weights, total, products, working_constant, sizes, to_user)
+    return Columns(
+        matrix=work,
+        weights=weights,
+        total=total,
+        gram=products,
+        constant=working_constant,
+        sizes=sizes,
+        to_user=to_user,
+    )
 
 
 def _root_mean_square(column: Floats) -> float:

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from robustreg._typing import Batched, Floats, Ints
+from robustreg._typing import Bools, Floats, Ints
 
 BLOCK_CELLS = 2**17
 
@@ -24,16 +24,21 @@ def keep_temporaries() -> None:
     np.empty(16 * BLOCK_CELLS)
 
 
-def inner(left: Batched, right: Batched) -> Batched:
+def inner(left: Floats, right: Floats) -> Floats:
     """The sum over rows of ``left * right``."""
     return left.dot(right) if left.ndim == 1 else np.vecdot(left.T, right.T)
 
 
-def weigh(values: Batched, weights: Batched | None) -> Batched:
+def rows_with_any(mask: Bools) -> Ints:
+    """The rows that are marked, for any problem of a batch."""
+    return np.nonzero(mask if mask.ndim == 1 else mask.any(axis=1))[0]
+
+
+def weigh(values: np.ndarray, weights: Floats | None) -> Floats:
     return values if weights is None else values * weights
 
 
-def gram(matrix: Floats, weights: Batched | None = None) -> Floats:
+def gram(matrix: Floats, weights: Floats | None = None) -> Floats:
     """The sum of ``w z z'`` over rows z. A batch of weights gives shape (batch, p, p)."""
     if weights is None:
         return matrix.T.dot(matrix)
@@ -55,7 +60,7 @@ def whitening(products: Floats) -> Floats:
     return np.linalg.inv(np.linalg.cholesky(products)).T
 
 
-def quadratic_form(matrix: Floats, products: Floats) -> Batched:
+def quadratic_form(matrix: Floats, products: Floats) -> Floats:
     """``z' inv(products) z`` for each row z. A batch of `products` gives a column for each."""
     if products.ndim == 3:
         inverse = np.linalg.inv(products)

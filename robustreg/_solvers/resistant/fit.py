@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95
 from robustreg._solvers.order import NORMAL_QUARTILE, median

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 from robustreg._solvers.huber.rules import Fixed, Mad
 from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh, whitening
 from robustreg._typing import Floats
 

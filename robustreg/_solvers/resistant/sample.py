@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustreg._solvers.huber.solve import GROSS, fit_lone_rows
-from robustreg._solvers.linalg.design import EPS, Columns
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.design import EPS
 from robustreg._solvers.linalg.sums import blocks, gram, weigh
 from robustreg._solvers.order import median
 from robustreg._typing import Batched, Floats, Ints

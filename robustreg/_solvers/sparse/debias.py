@@ -42,11 +42,7 @@ def debias(
     shifts, errors = np.full((2, len(wanted)), np.nan)
     for at, j in enumerate(wanted):
         tick()
-        if (
-            not design.varies[j]
-            or slope <= 0
-            or j in range(len(levels))[design.dummies or slice(0)]
-        ):
+        if not design.varies[j] or slope <= 0 or (design.dummies is not None and design.dummies[j]):
             continue
         column, own_levels = design.columns[j], levels.copy()
         own_levels[j] = EXCLUDED

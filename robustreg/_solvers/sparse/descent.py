@@ -12,7 +12,7 @@ import numpy as np
 from robustreg._solvers.losses import Loss
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.systems import Direct, Wide
-from robustreg._typing import Batched, Floats, Ints
+from robustreg._typing import Each, Floats, Ints
 
 MAX_STEPS = 2000
 LEAST_DAMPING = 1e-10
@@ -107,7 +107,7 @@ def _line_minimum(
 
 def _orthant_step(
     system: Direct | Wide, diagonal: Floats, gap: Floats, coef: Floats, bound: Floats
-) -> Batched:
+) -> Each:
     """Newton's step, with coefficients that would cross zero held there. NaN if there is none."""
     try:
         step = system.solve(None, diagonal, gap)

@@ -8,11 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers import losses
-from robustreg._solvers.huber.fit import INTERCEPT_RULE
+from robustreg._solvers.huber.fit import correct_intercept
 from robustreg._solvers.huber.lepski import Lepski
-from robustreg._solvers.huber.rules import Censored, Fixed, Mad
-from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.design import Constant
+from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
@@ -20,13 +18,12 @@ from robustreg._solvers.sparse.tuning import Curve, Tuner
 from robustreg._typing import Floats
 
 LossName = Literal["huber", "tukey", "cauchy"]
-SparseRule = Censored | Mad | Fixed | Lepski
 
 
 class Settings(NamedTuple):
     """`weights` multiply each column's penalty."""
 
-    rule: SparseRule
+    rule: Rule | Refitting
     penalty: PenaltyName
     gamma: float
     l1_share: float
@@ -84,12 +81,12 @@ class SparseEstimator:
     def __post_init__(self) -> None:
         settings, weights = self.settings, self.counts * self.sampling
         self.design = design = standardise(self.matrix, weights)
-        self.centre = 0.0 if design.intercept is None else median(self.y, weights)
+        self.centre = 0.0 if design.intercept is None else float(median(self.y, weights))
         y = self.y - self.centre
         self.mad_was_zero = isinstance(settings.rule, Lepski) and not mad(y, weights)
         if self.mad_was_zero:
             self.settings = settings._replace(rule=Censored())
-        self.unit = mad(y, weights) or (median(np.abs(y[y != 0])) if y.any() else 1.0)
+        self.unit = mad(y, weights) or (float(median(np.abs(y[y != 0]))) if y.any() else 1.0)
         factors = np.where(design.varies, np.resize(settings.weights, len(design.varies)), 1)
         scales = np.where(design.varies & (not settings.standardize), design.scales, 1)
         if design.intercept is not None:
@@ -119,7 +116,7 @@ class SparseEstimator:
                 fit = tuner.fit_at(tau, curve.alpha, tuner.weights, curve.coef)
             else:
                 fit, curve = tuner.fit_at(tau, alpha / unit, tuner.weights), None
-        tau = fit.problem.loss.c
+        tau = float(fit.problem.loss.c)
         if loss != "huber":
             fit = fit.copy(fit.problem.with_loss(make_loss(loss, tau)))
             move_to([fit], fit.alpha)
@@ -127,30 +124,29 @@ class SparseEstimator:
         resid = fit.resid * unit
         converged, tau_intercept, correction = tuner.converged and fit.converged, None, None
         if second_step and self.design.intercept is not None:
-            second = solve(Constant(tuner.weights, tuner.weights.sum()), resid, INTERCEPT_RULE)
-            tau_intercept, correction = second.tau, float(second.params)
-            converged = converged and second.converged
+            second = correct_intercept(resid, tuner.weights, tuner.weights.sum())
+            tau_intercept, correction = float(second.tau), float(second.params)
+            converged = converged and bool(second.converged)
+        cv = curve and np.array([curve.alphas, curve.excess * unit, curve.errors * unit]).T * unit
         return SparseFit(
-            self._user_params(fit.coef, correction or 0.0),
-            resid,
-            self._intercept,
-            float(fit.alpha * unit if alpha is None else alpha),
-            float(rule.tau if isinstance(rule, Fixed) else tau * unit),
-            None if grid is None else grid * unit,
-            None
-            if curve is None
-            else np.array([curve.alphas, curve.excess * unit, curve.errors * unit]).T * unit,
-            tau_intercept,
-            correction,
-            bool(converged),
-            self.mad_was_zero,
+            params=self._user_params(fit.coef, correction or 0.0),
+            resid=resid,
+            intercept=self._intercept,
+            alpha=float(fit.alpha * unit if alpha is None else alpha),
+            tau=float(rule.tau if isinstance(rule, Fixed) else tau * unit),
+            tau_grid=None if grid is None else grid * unit,
+            cv=cv,
+            tau_intercept=tau_intercept,
+            correction=correction,
+            converged=bool(converged),
+            mad_was_zero=self.mad_was_zero,
         )
 
     @np.errstate(all="ignore")
     def path(self, alphas: Floats, relative: bool) -> SparsePath:
         """`alphas` are in the user's units, or `relative` to the least that selects no column."""
         is_lepski = isinstance(self.settings.rule, Lepski)
-        tau = self.tuner.lepski()[0].problem.loss.c if is_lepski else self._tau()[0]
+        tau = float(self.tuner.lepski()[0].problem.loss.c) if is_lepski else self._tau()[0]
         fit = Fit(self.tuner.at(tau), self.tuner.weights)
         alphas = alphas * (fit.alpha if relative else 1 / self.unit)
         coefs, converged = np.empty((len(alphas), len(fit.coef))), self.tuner.converged
@@ -158,7 +154,13 @@ class SparseEstimator:
             coefs[step], converged = fit.coef, converged and fit.converged
             self.tick()
         params = self._user_params(coefs)
-        return SparsePath(alphas * self.unit, params, self._intercept, tau * self.unit, converged)
+        return SparsePath(
+            alphas=alphas * self.unit,
+            params=params,
+            intercept=self._intercept,
+            tau=tau * self.unit,
+            converged=converged,
+        )
 
     @cached_property
     def _folds(self) -> Floats:

@@ -4,45 +4,50 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from robustreg._typing import Batched, Floats
+from robustreg._typing import Each, Floats, Picked
 
 PenaltyName = Literal["l1", "scad", "mcp"]
 
 DEFAULT_GAMMA = {"scad": 3.7, "mcp": 3.0}
+NONE = np.zeros(0)
 
 
 class Penalty(NamedTuple):
     """A slope that stays at `level` up to ``start * level``, then falls to 0 at rate `fall`.
 
-    That is SCAD, and with a start of 0 the MCP; `fall` is None for the lasso. A ridge term
+    That is SCAD, and with a start of 0 the MCP; both are empty for the lasso. A ridge term
     ``ridge * size**2 / 2`` is added. The arrays have an entry for each column.
     """
 
     level: Floats
     ridge: Floats
-    start: Batched = None
-    fall: Batched = None
+    start: Floats = NONE
+    fall: Floats = NONE
 
-    def on(self, columns: Batched, alpha: float) -> "Penalty":
+    @property
+    def is_concave(self) -> bool:
+        return self.fall is not NONE
+
+    def on(self, columns: Picked, alpha: float) -> "Penalty":
         """The penalty of these columns, times `alpha`."""
         level, ridge = alpha * self.level[columns], alpha * self.ridge[columns]
-        if self.fall is None:
+        if not self.is_concave:
             return Penalty(level, ridge)
         return Penalty(level, ridge, self.start[columns], self.fall[columns])
 
     def slope(self, size: Floats) -> Floats:
         slope = self.level + self.ridge * size
-        return slope if self.fall is None else slope - self.fall * self._falling(size)
+        return slope if not self.is_concave else slope - self.fall * self._falling(size)
 
-    def concavity(self, size: Floats) -> Batched:
-        if self.fall is None:
+    def concavity(self, size: Floats) -> Each:
+        if not self.is_concave:
             return 0.0
         falling = self._falling(size)
         return self.fall * ((falling > 0) & (falling < self.level / self.fall))
 
     def change(self, old: Floats, new: Floats) -> float:
         total = (self.level + self.ridge * (old + new) / 2).dot(new - old)
-        if self.fall is None:
+        if not self.is_concave:
             return total
         before, after = self._falling(old), self._falling(new)
         knee = self.start * self.level

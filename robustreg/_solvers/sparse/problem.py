@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robustreg._solvers.linalg.conditioning import constant_among
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._solvers.losses import Loss
 from robustreg._solvers.order import median
@@ -18,6 +19,8 @@ from robustreg._typing import Bools, Floats, Ints
 TOLERANCE = 1e-6
 ROUNDING = 1e-11
 MAX_ROUNDS = 200
+# The search for an implicit constant costs the cube of this.
+MOST_DUMMIES = 2000
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Standardised:
     scales: Floats
     intercept: int | None
     varies: Bools
-    dummies: slice | None
+    dummies: Floats | None
 
     def user_params(self, coef: Floats, level: float) -> Floats:
         """The user's coefficients, with `level` added to the fit."""
@@ -44,15 +47,16 @@ class Standardised:
             ]
         if self.dummies is None:
             return params
-        params[..., self.dummies] += params[..., -1:]
-        return params[..., :-1]
+        return params[..., :-1] + params[..., -1:] * self.dummies
 
 
 def standardise(matrix: Floats, weights: Floats) -> Standardised:
     highest, lowest = matrix.max(axis=0), matrix.min(axis=0)
     constants = np.flatnonzero((highest == lowest) & (highest != 0))
     intercept, dummies = int(constants[0]) if len(constants) else None, None
-    if intercept is None and (dummies := _full_set(matrix, (highest == 1) & (lowest == 0))):
+    if intercept is None:
+        dummies = _full_set(matrix, (highest == 1) & (lowest == 0))
+    if dummies is not None:
         intercept, highest, lowest = len(highest), np.append(highest, 1), np.append(lowest, 1)
     centres = np.zeros(len(highest)) if intercept is None else highest / 2 + lowest / 2
     scales = np.maximum(highest - centres, centres - lowest)
@@ -73,22 +77,22 @@ def standardise(matrix: Floats, weights: Floats) -> Standardised:
         scales[at] *= sizes
     if intercept is not None:
         columns[intercept], centres[intercept], scales[intercept] = 1, 0, highest[intercept]
-    return Standardised(columns, centres, scales, intercept, varies, dummies)
+    return Standardised(
+        columns=columns,
+        centres=centres,
+        scales=scales,
+        intercept=intercept,
+        varies=varies,
+        dummies=dummies,
+    )
 
 
-def _full_set(matrix: Floats, is_candidate: Bools) -> slice | None:
-    """The first run of adjacent columns, each from 0 to 1, that sum to 1 in every row."""
-    start, total = 0, np.zeros(len(matrix))
-    for j in np.flatnonzero(is_candidate).tolist():
-        if not j or not is_candidate[j - 1]:
-            start, total[:] = j, 0
-        total += matrix[:, j]
-        while total.max() > 1 + 1e-12:
-            total -= matrix[:, start]
-            start += 1
-        if total.min() > 1 - 1e-12:
-            return slice(start, j + 1)
-    return None
+def _full_set(matrix: Floats, is_candidate: Bools) -> Floats | None:
+    """How the first columns that run from 0 to 1 add up to 1, as a full set of dummies does."""
+    # Columns as many as the rows could make any vector, so fewer are tried.
+    used = is_candidate & (is_candidate.cumsum() <= min(len(matrix) // 2, MOST_DUMMIES))
+    constant = constant_among(matrix, used, np.ones(len(used))) if used.any() else None
+    return None if constant is None else constant.round(10)
 
 
 @dataclass(frozen=True)
@@ -236,7 +240,7 @@ def move_to(fits: Sequence[Fit], alpha: float) -> None:
 
 def approach(fit: Fit, alpha: float) -> None:
     """Reach `alpha` by steps down the path, which also selects a concave penalty's local minimum."""
-    ratio = 0.7 if fit.problem.penalty.fall is None else 0.95
+    ratio = 0.95 if fit.problem.penalty.is_concave else 0.7
     floor = max(alpha, 1e-4 * fit.alpha)
     while fit.alpha * ratio > floor:
         move_to([fit], fit.alpha * ratio)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrs
 
 from robustreg._solvers.linalg.sums import gram
-from robustreg._typing import Batched, Floats, Ints
+from robustreg._typing import Each, Floats, Ints
 
 # Below this many coefficients a fresh Hessian is cheaper than an update.
 WORTH_UPDATING = 48
@@ -47,7 +47,7 @@ class Direct:
     def times(self, step: Floats) -> Floats:
         return self.hessian.dot(step)
 
-    def solve(self, rows: Batched, diagonal: Floats, gap: Floats) -> Floats:
+    def solve(self, rows: Ints | None, diagonal: Floats, gap: Floats) -> Floats:
         if rows is not None:
             return dpotrs(_factor(self.hessian.take(rows, 0).take(rows, 1), diagonal), gap)[0]
         if self.factored is None or self.factored[0] != diagonal.tobytes():
@@ -65,7 +65,7 @@ class Wide:
         shift = self._padded(self.free, step).dot(self.columns)
         return self.columns.dot(self.root**2 * shift)[self.free]
 
-    def solve(self, rows: Batched, diagonal: Floats, gap: Floats) -> Floats:
+    def solve(self, rows: Ints | None, diagonal: Floats, gap: Floats) -> Floats:
         at = self.free if rows is None else self.free[rows]
         inverse = self._padded(at, 1 / np.maximum(diagonal, 1e-7))
         scaled = self._padded(at, gap) * inverse
@@ -79,7 +79,7 @@ class Wide:
         return padded
 
 
-def _factor(matrix: Batched, diagonal: Batched) -> Floats:
+def _factor(matrix: Floats, diagonal: Each) -> Floats:
     # NumPy's factorisation: SciPy's has a thread pool of its own, and the two stall each other.
     matrix.ravel()[:: len(matrix) + 1] += diagonal
     return np.linalg.cholesky(matrix).T

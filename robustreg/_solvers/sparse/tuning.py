@@ -13,7 +13,7 @@ from robustreg._solvers.losses import Huber
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, approach, follow, move_to
-from robustreg._typing import Batched, Floats
+from robustreg._typing import Floats
 
 # The grid has 100 alphas over two decades, and goes on at that pace while the error still falls.
 GRID_RATIO = 0.01 ** (1 / 99)
@@ -93,7 +93,7 @@ class Tuner:
         null = np.array([fit.fitted() for fit in fits])
         null_resid = problem.y - null
         losses, least, best, best_fit = [], np.inf, 0, null
-        coef: Batched = fits[0].coef.copy()
+        coef: Floats = fits[0].coef.copy()
         for step, _ in enumerate(follow(fits, grid)):
             self.tick()
             if step and not all(fit.converged for fit in fits):
@@ -106,7 +106,7 @@ class Tuner:
             )
             if (loss := losses[-1] @ sizes / sizes.sum()) < least - 1e-9 * abs(loss):
                 least, best, best_fit = loss, step, fitted
-                coef = sum(fit.coef for fit in fits) / len(fits)
+                coef = np.mean([fit.coef for fit in fits], axis=0)
             if not grid[0] or (
                 step >= best + PATIENCE // stride
                 and self._is_past_the_least(fits, losses[-1] - losses[best])
@@ -115,7 +115,15 @@ class Tuner:
         excess = np.array(losses) - losses[best]
         errors = excess.std(axis=1, ddof=1) / np.sqrt(len(folds))
         alphas, mean = grid[: len(losses)], excess @ sizes / sizes.sum()
-        return Curve(alphas, mean, errors, best, (problem.y - best_fit)[used], held_out[used], coef)
+        return Curve(
+            alphas=alphas,
+            excess=mean,
+            errors=errors,
+            best=best,
+            resid=(problem.y - best_fit)[used],
+            weights=held_out[used],
+            coef=coef,
+        )
 
     def _is_past_the_least(self, fits: list[Fit], rise: Floats) -> bool:
         """Whether the folds have fitted enough noise, or all columns, for the path to end."""
@@ -128,7 +136,7 @@ class Tuner:
         """A concave penalty has local minima, so it also tries `start` and keeps the lower."""
         fit = Fit(self.at(tau), weights)
         approach(fit, alpha)
-        if start is not None and fit.problem.penalty.fall is not None:
+        if start is not None and fit.problem.penalty.is_concave:
             other = fit.copy(fit.problem)
             other.coef = start.copy()
             other.resid = (self.problem.y - other.fitted())[other.rows]
@@ -200,7 +208,7 @@ class Tuner:
 
         Those of a concave penalty give a second tau, which is kept if it predicts better.
         """
-        if self.problem.penalty.fall is None:
+        if not self.problem.penalty.is_concave:
             pilot = self.cross_validate(tau, folds, concave)
             lower = c * mad(pilot.resid, pilot.weights)
             if LEAST_TAU < lower < tau * (1 - TAU_TOLERANCE):

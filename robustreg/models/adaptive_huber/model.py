@@ -1,39 +1,36 @@
 """Huber regression with tau chosen from the data."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from robustreg._arguments import Seed, check_choice, check_flag, warn
+from robustreg._arguments import Seed, check_choice, warn
 from robustreg._progress import progress
+from robustreg._solvers.huber.default import fit_mean, level_for
 from robustreg._solvers.huber.fit import fit_huber
 from robustreg._solvers.sparse.fit import LossName
 from robustreg._solvers.sparse.penalties import PenaltyName
-from robustreg.base.linear_results import LinearResultsWrapper
+from robustreg._typing import Floats, Options
+from robustreg.base.linear_results import RowData
 from robustreg.base.model import NormModel
-from robustreg.base.results import RobustResultsWrapper
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
+from robustreg.inference.covariances.base import Inference
 from robustreg.inference.intervals import Interval
-from robustreg.inference.request import CovType, read_request
-from robustreg.models.adaptive_huber.results import (
-    EXACT_FIT,
-    MAD_WAS_ZERO,
-    NOT_CONVERGED,
-    AdaptiveHuberResults,
-    Method,
-)
-from robustreg.models.regularized import arguments as regularized
-from robustreg.models.regularized.arguments import SparseMethod
-from robustreg.models.regularized.results import (
+from robustreg.models.adaptive_huber import regularized
+from robustreg.models.adaptive_huber.mean_results import MeanResults
+from robustreg.models.adaptive_huber.regularized import PenaltyWeights, SparseMethod
+from robustreg.models.adaptive_huber.regularized_results import (
     STOPPED_SHORT,
-    Choices,
     RegularizationPath,
     RegularizedResults,
 )
-from robustreg.norms import AdaptiveHuber, MADHuber
+from robustreg.models.adaptive_huber.results import (
+    MAD_WAS_ZERO,
+    AdaptiveHuberResults,
+    Method,
+)
+from robustreg.norms import AdaptiveHuber, MADHuber, MeanHuber
 
-_DEFAULT_NORMS = {"adaptive": AdaptiveHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
+_DEFAULT_NORMS = {"adaptive": MeanHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
 
 
 class AdaptiveHuberRLM(NormModel):
@@ -68,27 +65,31 @@ class AdaptiveHuberRLM(NormModel):
     >>> exog = sm.add_constant(boston[["rooms", "dist"]])
     >>> fit = rr.AdaptiveHuberRLM(boston["crime"], exog).fit()
     >>> fit.params[["rooms", "dist"]].round(4).tolist(), round(fit.tau, 4)
-    ([-1.8877, -1.3783], 55.8525)
+    ([-1.86, -1.4074], 68.1278)
     """
 
     def fit(
         self,
         method: Method = "adaptive",
-        cov_type: CovType = "HC3",
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_type: str = "HC3",
+        cov_kwds: Options | None = None,
         interval: Interval = "skew",
         use_t: bool = True,
+        *,
+        start_params: ArrayLike | None = None,
     ) -> AdaptiveHuberResults:
         """Fit the model.
 
         Parameters
         ----------
         method : {"adaptive", "one-step", "two-step"}
-            "adaptive" takes tau from the censored equation, then re-estimates the intercept with
-            a tau of its own; "one-step" stops before that. Both estimate the conditional mean.
-            "two-step" takes tau as 1.345 times the residuals' MAD and re-estimates the intercept.
-            It is far more precise under skewed errors that are independent of the covariates, and
-            biased for the mean when their spread varies with them.
+            "adaptive" is least squares with the few most extreme residuals pulled in, by the rule
+            of :class:`~robustreg.norms.MeanHuber`. The others are the paper's. "one-step" takes tau
+            from the censored equation at a level that grows with the number of slopes. "two-step"
+            takes 1.345 times the residuals' MAD, and then re-estimates the intercept: it is far more
+            precise under skewed errors that are independent of the covariates, and biased for the
+            mean when their spread varies with them. With another norm as ``M``, "adaptive" also
+            re-estimates the intercept.
         cov_type : {"HC0", "HC1", "HC2", "HC3", "nonrobust", "cluster", "HAC", "bootstrap"}
             The covariance of the coefficients.
         cov_kwds : dict, optional
@@ -97,10 +98,13 @@ class AdaptiveHuberRLM(NormModel):
             "bootstrap": `scheme` ("pairs", "multiplier", "cluster" or "block"), `n_boot` (1000),
             `rng` (0), `n_jobs` (1), `groups` and `block_length`.
         interval : {"skew", "wald", "percentile"}
-            "skew" stretches the Wald interval towards a clipped tail. "percentile" needs the
-            bootstrap. P-values follow the choice.
+            "skew" stretches the Wald interval towards a long tail, and has Satterthwaite's degrees
+            of freedom. "wald" is the textbook one, and "percentile" needs the bootstrap. P-values
+            follow the choice.
         use_t : bool
             Whether to use Student's distribution and not the normal.
+        start_params : array_like, optional
+            Where the solver starts. It finds the same answer from anywhere.
 
         Returns
         -------
@@ -114,19 +118,25 @@ class AdaptiveHuberRLM(NormModel):
             If the equations were not solved. Then ``converged`` is False.
         """
         check_choice("method", method, Method)
-        use_t = check_flag("use_t", use_t)
-        request = read_request(cov_type, cov_kwds, interval, self._observations)
-        norm, design = self.M or _DEFAULT_NORMS[method], self._design
-        rule = norm._rule(design, self.endog, self.freq_weights)
-        fit = fit_huber(design, self.endog, rule, second_step=method != "one-step")
-        if not fit.converged:
-            warn(NOT_CONVERGED, ConvergenceWarning)
-        if fit.mad_was_zero:
-            warn(MAD_WAS_ZERO, DegenerateFitWarning)
-        if fit.exact:
-            warn(EXACT_FIT, DegenerateFitWarning)
-        results = AdaptiveHuberResults(self, fit, method, norm, request, interval, use_t)
-        return RobustResultsWrapper(results)
+        inference = Inference.read(self.observations, cov_type, cov_kwds, interval, use_t)
+        results = self.estimate(method, inference, self.read_start(start_params))
+        results.warn_of_trouble()
+        return results.wrapped()
+
+    def estimate(
+        self, method: Method, inference: Inference, start: Floats | None = None
+    ) -> AdaptiveHuberResults:
+        """`fit` on checked arguments."""
+        norm, design = self.M or _DEFAULT_NORMS[method], self.design
+        if not isinstance(norm, MeanHuber):
+            rule = norm.rule(design, self.endog, self.freq_weights)
+            fit = fit_huber(design, self.endog, rule, method != "one-step", start)
+            return AdaptiveHuberResults.of(self, fit, method, norm, inference)
+        if method == "two-step":
+            raise ValueError('M=MeanHuber() needs no second step, so method cannot be "two-step"')
+        level = level_for(self.endog, self.sampling, self.freq_weights)
+        mean = fit_mean(design, self.endog, self.sampling, level, start)
+        return MeanResults.of_mean(self, mean, method, inference)
 
     def fit_regularized(
         self,
@@ -138,7 +148,7 @@ class AdaptiveHuberRLM(NormModel):
         cv: int = 5,
         rng: Seed = 0,
         *,
-        penalty_weights: Any = None,
+        penalty_weights: PenaltyWeights = None,
         gamma: float | None = None,
         loss: LossName = "huber",
     ) -> RegularizedResults:
@@ -205,25 +215,41 @@ class AdaptiveHuberRLM(NormModel):
             warn(STOPPED_SHORT, ConvergenceWarning)
         if fit.mad_was_zero:
             warn(MAD_WAS_ZERO, DegenerateFitWarning)
-        name, share = type(norm).__name__, settings.l1_share
-        choices = Choices(
-            method, name, penalty, share, loss, settings.weights.copy(), settings.n_folds
-        )
-        return LinearResultsWrapper(RegularizedResults(self, fit, choices))
+        return RegularizedResults(
+            model=self,
+            params=fit.params,
+            rows=RowData(resid=fit.resid),
+            method=method,
+            norm=type(norm).__name__,
+            penalty=penalty,
+            L1_wt=settings.l1_share,
+            loss=loss,
+            penalty_weights=settings.weights.copy(),
+            cv=settings.n_folds,
+            intercept=fit.intercept,
+            alpha=fit.alpha,
+            tau=fit.tau,
+            tau_grid=fit.tau_grid,
+            curve=fit.cv,
+            tau_intercept=fit.tau_intercept,
+            intercept_correction=fit.correction,
+            converged=fit.converged,
+            mad_was_zero=fit.mad_was_zero,
+        ).wrapped()
 
     def regularization_path(
         self,
         n_alphas: int | None = None,
         alpha_min_ratio: float | None = None,
         *,
-        alphas: Any = None,
+        alphas: ArrayLike | None = None,
         method: SparseMethod = "adaptive",
         penalty: PenaltyName = "l1",
         L1_wt: float = 1.0,
         standardize: bool = True,
         cv: int = 5,
         rng: Seed = 0,
-        penalty_weights: Any = None,
+        penalty_weights: PenaltyWeights = None,
         gamma: float | None = None,
     ) -> RegularizationPath:
         """The penalised Huber fit along a grid of alphas, at one tau.
@@ -263,7 +289,11 @@ class AdaptiveHuberRLM(NormModel):
         params = path.params
         if self.data.is_labelled:
             params = pd.DataFrame(params, pd.Index(path.alphas, name="alpha"), self.exog_names)
-        names = self.exog_names
         return RegularizationPath(
-            path.alphas, params, path.tau, names, path.intercept, path.converged
+            alphas=path.alphas,
+            params=params,
+            tau=path.tau,
+            exog_names=self.exog_names,
+            intercept=path.intercept,
+            converged=path.converged,
         )

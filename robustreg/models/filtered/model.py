@@ -1,7 +1,6 @@
 """Regression after the covariate filter."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,16 +10,16 @@ from robustreg._solvers.huber.descent import rows_along
 from robustreg._solvers.linalg.sums import gram, weigh, whitening
 from robustreg._solvers.order import mad
 from robustreg._solvers.resistant.filter import filter_count
-from robustreg._typing import Floats
+from robustreg._typing import Floats, Ints, Options
+from robustreg.base.linear_results import unwrapped
 from robustreg.base.model import NormModel, RobustModel
-from robustreg.base.results import FLAG_IN_SCALES, RobustResultsWrapper
 from robustreg.inference.intervals import Interval
-from robustreg.inference.request import CovType
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
-from robustreg.models.filtered.results import FilteredResults, Filtering
+from robustreg.models.filtered.results import FilteredResults, FilteredRows, Inner
 from robustreg.models.resistant.model import LAD, LTS
 from robustreg.multivariate.filtering import FilterPlan
 from robustreg.norms import MADHuber
+from robustreg.postestimation.diagnostics import FLAG_IN_SCALES
 
 Estimator = Literal["huber", "lts", "lad"]
 
@@ -54,11 +53,11 @@ class FilteredRLM(NormModel):
         whiten: bool = True,
         budget: float | None = None,
         filter_rng: Seed = None,
-        cov_type: CovType | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_type: str | None = None,
+        cov_kwds: Options | None = None,
         interval: Interval | None = None,
         use_t: bool = True,
-        **lts_options: Any,
+        **lts_options: object,
     ) -> FilteredResults:
         """Filter, then fit. Without `n_remove`, dropped rows within 2.5 scales of the fit then return.
 
@@ -89,44 +88,50 @@ class FilteredRLM(NormModel):
                 f"fit() does not accept {next(iter(lts_options))!r} with estimator={estimator!r}"
             )
         given = {"cov_type": cov_type, "cov_kwds": cov_kwds, "interval": interval}
-        inference: Any = {name: value for name, value in given.items() if value is not None}
+        inference: Options = {name: value for name, value in given.items() if value is not None}
         if check_flag("postprocess", postprocess) and inference:
             raise ValueError(
                 f"postprocess=True has no standard errors, so it takes no {next(iter(inference))}"
             )
-        _ = self._design  # the errors for too few rows and collinear columns come first
+        _ = self.design  # the errors for too few rows and collinear columns come first
         plan = FilterPlan.read(round(self.nobs), n_remove, whiten, budget, filter_rng)
 
-        def fit_on(counts: Floats) -> Any:
-            rows = self._observations.with_counts(counts)
+        def fit_on(counts: Floats) -> Inner:
+            rows, options = self.observations.with_counts(counts), {**inference, **lts_options}
             if estimator == "huber":
                 model = AdaptiveHuberRLM(rows, None, self.M or MADHuber())
-                options: Any = {"method": "one-step"}
-            else:
-                model, options = (LTS if estimator == "lts" else LAD)(rows, None), lts_options
-            return model.fit(**options, **inference, use_t=use_t)._results
+                return unwrapped(model.fit("one-step", use_t=use_t, **options))
+            resistant = LTS(rows, None) if estimator == "lts" else LAD(rows, None)
+            return unwrapped(resistant.fit(use_t=use_t, **options))
 
         copies = _copies(self)
         matrix = self.exog if self.freq_weights is None else self.exog[copies]
-        dummies, continuous = self._observations.dummies_and_continuous()
+        dummies, continuous = self.observations.dummies_and_continuous()
         found = plan.run(matrix, dummies, continuous, self.exog_names)
         whole = np.bincount(copies).astype(float)
         counts = self._with_every_level(1.0 * np.bincount(copies, found.kept), whole)
         inner, n_filtered = fit_on(counts), int((whole - counts).sum())
         if n_remove is None and n_filtered:
             resid = np.abs(self.endog - self.exog @ inner.params)
-            scale = mad(inner.resid, inner.model._design.weights)
+            scale = mad(inner.resid, inner.model.design.weights)
             readmitted = np.where(resid <= FLAG_IN_SCALES * scale, whole, counts)
             if not np.array_equal(readmitted, counts):
                 counts, inner = readmitted, fit_on(readmitted)
-        params = inner.params + _postprocessing_step(inner) if postprocess else inner.params
-        exhausted_at = plan.budget if found.exhausted else None
-        filtering = Filtering(estimator, params, counts, n_filtered, exhausted_at, postprocess)
-        return RobustResultsWrapper(FilteredResults(self, inner, filtering))
+        return FilteredResults(
+            model=self,
+            params=inner.params + _postprocessing_step(inner) if postprocess else inner.params,
+            rows=FilteredRows(counts=counts),
+            inference=inner.inference,
+            inner=inner,
+            estimator=estimator,
+            n_filtered=n_filtered,
+            exhausted_at=plan.budget if found.exhausted else None,
+            postprocess=postprocess,
+        ).wrapped()
 
     def _with_every_level(self, counts: Floats, whole: Floats) -> Floats:
         """Give back the rows of any level that the filter would leave with none."""
-        dummies = self.exog[:, self._observations.dummies_and_continuous()[0]]
+        dummies = self.exog[:, self.observations.dummies_and_continuous()[0]]
         if not dummies.shape[1] or counts.all():
             return counts
         dummies = dummies / np.abs(dummies).max(axis=0)
@@ -134,7 +139,7 @@ class FilteredRLM(NormModel):
         return np.where(rows_along(dummies, vectors[:, values < 1e-8]), whole, counts)
 
 
-def _copies(model: RobustModel) -> Any:
+def _copies(model: RobustModel) -> Ints:
     """Each row's position, as often as its frequency weight says."""
     check_expansion(model.freq_weights, "the covariate filter")
     rows = np.arange(len(model.endog))
@@ -142,9 +147,9 @@ def _copies(model: RobustModel) -> Any:
 
 
 @np.errstate(all="ignore")
-def _postprocessing_step(inner: Any) -> Floats:
+def _postprocessing_step(inner: Inner) -> Floats:
     """The filtered mean of the rows' least-squares scores, in coordinates that whiten the design."""
-    design, copies = inner.model._design, _copies(inner.model)
+    design, copies = inner.model.design, _copies(inner.model)
     whiten = whitening(design.gram / design.total)
     scores = (design.matrix @ whiten * weigh(inner.resid, inner.model.weights)[:, None])[copies]
     # A fixed share would leave wrong responses in, and one of those spoils a mean.

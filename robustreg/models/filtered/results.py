@@ -1,17 +1,20 @@
 """The results of a fit after the covariate filter."""
 
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from robustreg._storage import Stored
 from robustreg._typing import Bools, Floats
-from robustreg.base.model import RobustModel
-from robustreg.base.results import RobustResults, RobustResultsWrapper, RowView
-from robustreg.inference.intervals import Interval, Uncertainty
-from robustreg.inference.request import Answer, CovType
+from robustreg.base.linear_results import per_row, statistic, unwrapped
+from robustreg.base.results import RobustResults
+from robustreg.inference.intervals import Interval
+from robustreg.inference.uncertainty import Uncertainty
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
+from robustreg.models.resistant.results import ResistantResults
 from robustreg.multivariate.filtering import budget_note
-from robustreg.postestimation.diagnostics import RobustInfluence
+from robustreg.postestimation.diagnostics import RobustInfluence, RowView
 from robustreg.postestimation.prediction import ResidualQuantiles
 from robustreg.report.summary import Description
 
@@ -21,17 +24,17 @@ NO_ERRORS = (
 )
 
 
-class Filtering(NamedTuple):
-    """`counts` says how many copies of each row were kept, and `exhausted_at` is a budget that ran out."""
+Inner = AdaptiveHuberResults | ResistantResults
 
-    estimator: str
-    params: Floats
+
+@dataclass(frozen=True, kw_only=True)
+class FilteredRows(Stored):
+    """How many copies of each row were kept."""
+
     counts: Floats
-    n_filtered: int
-    exhausted_at: float | None
-    postprocess: bool
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class FilteredResults(RobustResults):
     """The results of :class:`~robustreg.FilteredRLM`.
 
@@ -51,92 +54,104 @@ class FilteredResults(RobustResults):
     converged : bool
     """
 
-    _statistics = (*RobustResults._statistics, "n_flagged")
-    _row_values = (*RobustResults._row_values, "kept", "flagged")
-
-    def __init__(self, model: RobustModel, inner: Any, filtering: Filtering) -> None:
-        super().__init__(model, filtering.params, inner._request, inner.interval, inner.use_t)
-        self._inner, self._filtering = inner, filtering
-        self.nobs, self.converged, self.n_filtered = (
-            inner.nobs,
-            inner.converged,
-            filtering.n_filtered,
-        )
+    rows: FilteredRows | None
+    inner: Inner
+    estimator: str
+    n_filtered: int
+    exhausted_at: float | None  # the budget, if it ran out
+    postprocess: bool
 
     @property
-    def estimate(self) -> Any:
-        return RobustResultsWrapper(self._inner)
+    def estimate(self) -> Inner:
+        return self.inner.wrapped()
 
-    @cached_property
-    def kept(self) -> Bools:
-        return self._filtering.counts > 0
+    @property
+    def converged(self) -> bool:
+        return self.inner.converged
 
-    @cached_property
-    def flagged(self) -> Bools:
+    @statistic
+    def nobs(self) -> float:
+        return self.inner.nobs
+
+    @per_row
+    def resid(self, rows: FilteredRows) -> Floats:
+        return self.model.endog - self.fittedvalues
+
+    @per_row
+    def kept(self, rows: FilteredRows) -> Bools:
+        return rows.counts > 0
+
+    @per_row
+    def flagged(self, rows: FilteredRows) -> Bools:
         return ~self.kept
 
-    @cached_property
+    @statistic
     def n_flagged(self) -> int:
         return round(self.model.nobs - self.nobs)
 
-    @cached_property
+    @statistic
     def scale(self) -> float:
-        return self._inner.scale
+        return self.inner.scale
 
-    @cached_property
-    def _answer(self) -> Answer:
-        if self._filtering.postprocess:
-            return Answer(Uncertainty.unknown(len(self.params)))
-        return self._inner._answer
+    @statistic
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty.unknown(len(self.params)) if self.postprocess else self.inner.uncertainty
 
     def get_robustcov_results(
         self,
-        cov_type: CovType = "HC1",
+        cov_type: str = "HC1",
         use_t: bool | None = None,
         interval: Interval | None = None,
-        **cov_kwds: Any,
-    ) -> RobustResultsWrapper:
+        **cov_kwds: object,
+    ) -> Self:
         """The same estimates with another covariance. The keywords are those of ``cov_kwds``."""
-        if self._filtering.postprocess:
+        if self.postprocess:
             raise ValueError(NO_ERRORS)
-        inner = self._inner.get_robustcov_results(cov_type, use_t, interval, **cov_kwds)._results
-        return RobustResultsWrapper(FilteredResults(self.model, inner, self._filtering))
+        inner = unwrapped(self.inner.get_robustcov_results(cov_type, use_t, interval, **cov_kwds))
+        return replace(self, inner=inner, inference=inner.inference, known={}).wrapped()
 
     def get_influence(self) -> RobustInfluence:
         """The influence measures of the rows kept."""
-        return self._inner.get_influence()
+        return self.inner.get_influence()
 
-    def _residual_quantiles(self) -> ResidualQuantiles:
-        own = self._inner._residual_quantiles()
+    def residual_quantiles(self) -> ResidualQuantiles:
+        own = self.inner.residual_quantiles()
         return ResidualQuantiles(
-            own.resid + (self.resid[self.kept] - self._inner.resid), own.weights
+            own.resid + (self.resid[self.kept] - self.inner.resid), own.weights
         )
 
-    def _row_view(self) -> RowView:
+    def row_view(self) -> RowView:
         weights = np.zeros(len(self.resid))
-        weights[self.kept] = self._inner.weights
-        return RowView.in_scales(self.resid, self.scale, self.flagged, "dropped", weights)
+        weights[self.kept] = self.inner.weights
+        return RowView.in_scales(
+            resid=self.resid,
+            scale=self.scale,
+            marked=self.flagged,
+            marked_name="dropped",
+            weights=weights,
+        )
 
-    def _forget_rows(self) -> None:
-        super()._forget_rows()
-        self._inner = self._inner._copy()
-        self._inner.remove_data()
-        nothing: Any = None
-        self._filtering = self._filtering._replace(counts=nothing)
+    def without_rows(self) -> Self:
+        return replace(super().without_rows(), inner=self.inner.without_rows())
 
-    def _describe(self) -> Description:
-        own, filtering = self._inner._describe(), self._filtering
+    def describe(self) -> Description:
+        own = self.inner.describe()
         settings = [
-            ("Estimator:", filtering.estimator),
+            ("Estimator:", self.estimator),
             *(e for e in own.settings if e[0] != "Method:"),
         ]
-        settings += [("Post-processed:", "yes")] * filtering.postprocess
+        settings += [("Post-processed:", "yes")] * self.postprocess
         findings = [
             ("Rows filtered out:", str(self.n_filtered)),
             ("Rows readmitted:", str(self.n_filtered - self.n_flagged)),
             *own.findings,
         ]
-        notes = [NO_ERRORS] * filtering.postprocess + own.notes
-        if filtering.exhausted_at is not None:
-            notes.insert(0, budget_note(filtering.exhausted_at))
-        return Description("Filtered Robust Regression Results", settings, findings, notes)
+        notes = [NO_ERRORS] * self.postprocess + own.notes
+        if self.exhausted_at is not None:
+            notes.insert(0, budget_note(self.exhausted_at))
+        return Description(
+            title="Filtered Robust Regression Results",
+            settings=settings,
+            findings=findings,
+            notes=notes,
+        )

@@ -1,15 +1,14 @@
 """Regression that resists wrong rows: LAD, LTS and MM."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import asdict
+from typing import TypeVar
 
 from robustreg._arguments import Seed, check_choice, check_count, check_flag, generator, warn
 from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant, Start
+from robustreg._typing import Options
 from robustreg.base.model import RobustModel
-from robustreg.base.results import RobustResultsWrapper
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
 from robustreg.inference.intervals import Interval
-from robustreg.inference.request import CovType
 from robustreg.models.resistant.results import (
     EXACT_FIT,
     NOT_SETTLED,
@@ -17,9 +16,12 @@ from robustreg.models.resistant.results import (
     LTSResults,
     MMResults,
     ResistantResults,
+    ResistantRows,
 )
 
 MOST_STARTS = 100_000
+
+Results = TypeVar("Results", bound=ResistantResults)
 
 
 class ResistantModel(RobustModel):
@@ -28,21 +30,32 @@ class ResistantModel(RobustModel):
     def _fit(
         self,
         estimator: Resistant,
-        results: type[ResistantResults],
-        cov_type: CovType,
-        cov_kwds: Mapping[str, Any] | None,
+        results: type[Results],
+        cov_type: str,
+        cov_kwds: Options | None,
         interval: Interval,
         use_t: bool,
-    ) -> Any:
-        use_t = check_flag("use_t", use_t)
-        request = results._read_request(cov_type, cov_kwds, interval, self._observations)
-        design = self._design
+    ) -> Results:
+        inference = results.read_inference(self.observations, cov_type, cov_kwds, interval, use_t)
+        design = self.design
         fit = estimator.fit(design, self.endog).for_user(design)
         if not fit.converged:
             warn(NOT_SETTLED, ConvergenceWarning)
         if fit.exact:
             warn(EXACT_FIT, DegenerateFitWarning)
-        return RobustResultsWrapper(results(self, fit, estimator, request, interval, use_t))
+        return results(
+            model=self,
+            params=fit.params,
+            rows=ResistantRows(resid=fit.resid, start_resid=fit.start_resid),
+            inference=inference,
+            settings=asdict(estimator),
+            robust_scale=fit.scale,
+            objective=fit.objective,
+            start_params=fit.start_params,
+            start_scale=fit.start_scale,
+            converged=fit.converged,
+            exact=fit.exact,
+        ).wrapped()
 
 
 class LAD(ResistantModel):
@@ -61,8 +74,8 @@ class LAD(ResistantModel):
 
     def fit(
         self,
-        cov_type: CovType = "HC3",
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_type: str = "HC3",
+        cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
     ) -> LADResults:
@@ -95,8 +108,8 @@ class LTS(ResistantModel):
         reweight: bool = True,
         n_starts: int = 500,
         rng: Seed = 0,
-        cov_type: CovType = "bootstrap",
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_type: str = "bootstrap",
+        cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
     ) -> LTSResults:
@@ -124,7 +137,7 @@ class LTS(ResistantModel):
         -------
         LTSResults
         """
-        nobs = round(self._design.total)
+        nobs = round(float(self.design.total))
         least = (nobs + self.exog.shape[1] + 1) // 2
         if n_trim is None:
             trim = 0.5 if trim is None else trim
@@ -161,8 +174,8 @@ class MM(ResistantModel):
         *,
         n_starts: int = 500,
         rng: Seed = 0,
-        cov_type: CovType = "HC0",
-        cov_kwds: Mapping[str, Any] | None = None,
+        cov_type: str = "HC0",
+        cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
     ) -> MMResults:

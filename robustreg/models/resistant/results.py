@@ -1,31 +1,39 @@
 """The results of LAD, LTS and MM, and what their summaries say."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from robustreg._arguments import warn
 from robustreg._data.observations import Observations
-from robustreg._solvers.linalg.design import Columns
+from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
-from robustreg._solvers.resistant.fit import REWEIGHTING_CUTOFF, ResistantFit
-from robustreg._typing import Bools, Floats
-from robustreg.base.model import RobustModel
-from robustreg.base.results import FLAG_IN_SCALES, RobustResults, RowView
+from robustreg._solvers.resistant.fit import REWEIGHTING_CUTOFF, Lad, Lts, Mm, Resistant
+from robustreg._typing import Bools, Floats, Options, Picked, State
+from robustreg.base.linear_results import RowData, per_row, statistic
+from robustreg.base.model_data import Labelled
+from robustreg.base.results import RobustResults
 from robustreg.exceptions import InferenceWarning
+from robustreg.inference.covariances.base import Entries, Inference
 from robustreg.inference.influence import Influence
-from robustreg.inference.intervals import Interval, Uncertainty
-from robustreg.inference.request import Answer, CovType, Request, read_request
+from robustreg.inference.intervals import Interval
 from robustreg.inference.resistant import lad_influence, mm_influence, trimmed_influence
-from robustreg.report.summary import TIED_NOTE, Description, Entries, number
+from robustreg.inference.uncertainty import Uncertainty
+from robustreg.postestimation.diagnostics import FLAG_IN_SCALES, RowView
+from robustreg.report.summary import Description, number
 
 NOT_SETTLED = "The search ran out of steps before it settled, so do not rely on these estimates."
 EXACT_FIT = (
     "More than half the rows lie exactly on the fit, so the scale is 0 and standard errors are "
     "NaN. If the response has many ties, such as zeros, this estimator does not suit it."
+)
+TIED_NOTE = (
+    "Many residuals are exactly zero, as with a discrete response, so the errors have no density "
+    'at the median and standard errors are NaN. Use cov_type="bootstrap", or model the mean.'
 )
 MANY_FLAGGED = 0.1
 LTS_REPLICATES = 200
@@ -34,11 +42,17 @@ LTS_REPLICATES = 200
 class StartFit(NamedTuple):
     """The high-breakdown fit that another refines, and the value that its search reached."""
 
-    params: Any
+    params: Labelled
     scale: float
     objective: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class ResistantRows(RowData):
+    start_resid: Floats
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class ResistantResults(RobustResults):
     """The base of the results of LAD, LTS and MM.
 
@@ -59,111 +73,118 @@ class ResistantResults(RobustResults):
     converged : bool
     """
 
-    _statistics = (*RobustResults._statistics, "n_flagged")
-    _row_values = (*RobustResults._row_values, "flagged", "weights")
-    _title, _target = "", ""
+    rows: ResistantRows | None
+    settings: State
+    robust_scale: float
+    objective: float
+    start_params: Floats
+    start_scale: float
+    converged: bool
+    exact: bool
 
-    def __init__(
-        self,
-        model: RobustModel,
-        fit: ResistantFit,
-        estimator: Any,
-        request: Request,
-        interval: Interval,
-        use_t: bool,
-    ) -> None:
-        super().__init__(model, fit.params, request, interval, use_t)
-        self._fit, self._estimator = fit, estimator
-        self.resid, self.scale = fit.resid, fit.scale
-        self.objective, self.converged = fit.objective, fit.converged
+    _title: ClassVar[str]
+    _target: ClassVar[str]
+    # The solver's estimator, whose arguments are `settings`.
+    _estimator: ClassVar[type[Resistant]]
 
     @classmethod
-    def _read_request(
+    def read_inference(
         cls,
-        cov_type: CovType,
-        cov_kwds: Mapping[str, Any] | None,
-        interval: Interval,
         data: Observations,
-    ) -> Request:
+        cov_type: str,
+        cov_kwds: Options | None,
+        interval: Interval,
+        use_t: bool,
+    ) -> Inference:
         if interval == "skew":
             raise ValueError('interval must be "wald" or "percentile": only a mean needs "skew"')
-        return read_request(cov_type, cov_kwds, interval, data)
+        return Inference.read(data, cov_type, cov_kwds, interval, use_t)
 
-    @cached_property
-    def flagged(self) -> Bools:
-        return np.abs(self.resid) > FLAG_IN_SCALES * self.scale
+    @statistic
+    def scale(self) -> float:
+        return self.robust_scale
 
-    @cached_property
+    @per_row
+    def flagged(self, rows: ResistantRows) -> Bools:
+        return np.abs(rows.resid) > FLAG_IN_SCALES * self.scale
+
+    @statistic
     def n_flagged(self) -> int:
         return int(weigh(self.flagged, self.model.freq_weights).sum())
 
-    @cached_property
-    def weights(self) -> Floats:
+    @per_row
+    def weights(self, rows: ResistantRows) -> Floats:
         return 1.0 * ~self.flagged
 
-    def _row_view(self) -> RowView:
-        return RowView.in_scales(self.resid, self.scale, self.flagged, "flagged", self.weights)
-
-    def _refit(self, batch: Columns) -> tuple[Floats, Bools]:
-        fits = []
-        for problem in range(len(batch.total)):
-            design, rows = batch.select(problem).without_empty_rows()
-            fits.append(self._estimator.fit(design, self.resid[rows], is_replicate=True))
-        return np.column_stack([fit.params for fit in fits]), np.array(
-            [fit.converged for fit in fits]
+    def row_view(self) -> RowView:
+        return RowView.in_scales(
+            resid=self.resid,
+            scale=self.scale,
+            marked=self.flagged,
+            marked_name="flagged",
+            weights=self.weights,
         )
 
-    def _forget_rows(self) -> None:
-        super()._forget_rows()
-        nothing: Any = None
-        self._fit = self._fit._replace(resid=nothing, start_resid=nothing)
+    def refit(self, batch: Columns) -> tuple[Floats, Bools]:
+        def refit(design: Columns, rows: Picked) -> tuple[Floats, bool]:
+            fit = self._estimator(**self.settings).fit(design, self.resid[rows], is_replicate=True)
+            return fit.params, fit.converged
+
+        return batch.refit_each(refit)
 
     def _entries(self) -> tuple[Entries, Entries]:
         raise NotImplementedError
 
-    def _describe(self) -> Description:
+    def describe(self) -> Description:
         settings, findings = self._entries()
         findings = [
             ("Scale:", number(self.scale)),
             *findings,
             ("Rows flagged:", str(self.n_flagged)),
         ]
-        notes = [NOT_SETTLED] * (not self.converged) + [EXACT_FIT] * self._fit.exact
-        if self.n_flagged > MANY_FLAGGED * self.nobs and not self._fit.exact:
+        notes = [NOT_SETTLED] * (not self.converged) + [EXACT_FIT] * self.exact
+        notes += [TIED_NOTE] * self.uncertainty.remarks.get("tied", 0)
+        if self.n_flagged > MANY_FLAGGED * self.nobs and not self.exact:
             notes.append(
                 f"{self.n_flagged / self.nobs:.0%} of the rows are flagged; see flagged_rows. If "
                 "they are a real tail and not errors, this fit is not the mean: use adaptive_huber."
             )
-        return Description(self._title, [("Estimates:", self._target), *settings], findings, notes)
+        return Description(
+            title=self._title,
+            settings=[("Estimates:", self._target), *settings],
+            findings=findings,
+            notes=notes,
+        )
 
     def _start(self) -> StartFit:
-        params = self.model.data.attach_columns(self._fit.start_params)
-        return StartFit(params, self._fit.start_scale, self.objective)
+        params = self.model.data.attach_columns(self.start_params)
+        return StartFit(params=params, scale=self.start_scale, objective=self.objective)
 
 
 class LADResults(ResistantResults):
     """The results of :class:`~robustreg.LAD`. See :class:`ResistantResults`."""
 
     _title, _target = "Least Absolute Deviations Results", "conditional median"
+    _estimator = Lad
 
-    @cached_property
-    def weights(self) -> Floats:
+    @per_row
+    def weights(self, rows: ResistantRows) -> Floats:
         sizes = np.abs(self.resid)
         return np.divide(self.scale, sizes, out=np.ones(len(sizes)), where=sizes > self.scale)
 
     @cached_property
-    def _influence(self) -> Influence | None:
-        if self._fit.exact:
+    def influence(self) -> Influence | None:
+        if self.exact:
             return None
-        return lad_influence(self.model._design, self.model.freq_weights, self.resid, self.scale)
+        return lad_influence(self.model.design, self.model.freq_weights, self.resid, self.scale)
 
-    @cached_property
-    def _answer(self) -> Answer:
+    @statistic
+    def uncertainty(self) -> Uncertainty:
         tied = weigh(self.resid == 0, self.model.freq_weights).sum() - len(self.params)
-        if self._fit.exact or self.cov_type == "bootstrap" or tied <= np.sqrt(self.nobs):
-            return super()._answer
+        if self.exact or self.cov_type == "bootstrap" or tied <= np.sqrt(self.nobs):
+            return super().uncertainty
         warn(TIED_NOTE, InferenceWarning)
-        return Answer(Uncertainty.unknown(len(self.params)), {"tied": 1})
+        return Uncertainty.unknown(len(self.params), tied=1)
 
     def _entries(self) -> tuple[Entries, Entries]:
         return [], [("Sum of |residuals|:", number(self.objective))]
@@ -181,15 +202,17 @@ class LTSResults(ResistantResults):
     """
 
     _title, _target = "Least Trimmed Squares Results", "fit of the majority"
+    _estimator = Lts
 
     @classmethod
-    def _read_request(
+    def read_inference(
         cls,
-        cov_type: CovType,
-        cov_kwds: Mapping[str, Any] | None,
-        interval: Interval,
         data: Observations,
-    ) -> Request:
+        cov_type: str,
+        cov_kwds: Options | None,
+        interval: Interval,
+        use_t: bool,
+    ) -> Inference:
         if cov_type != "bootstrap":
             raise ValueError(
                 f'cov_type must be "bootstrap" for LTS, not {cov_type!r}: formulas that take the '
@@ -197,7 +220,7 @@ class LTSResults(ResistantResults):
             )
         if isinstance(cov_kwds, Mapping | None):
             cov_kwds = {"n_boot": LTS_REPLICATES, **(cov_kwds or {})}
-        return super()._read_request(cov_type, cov_kwds, interval, data)
+        return super().read_inference(data, cov_type, cov_kwds, interval, use_t)
 
     @property
     def raw(self) -> StartFit:
@@ -205,23 +228,23 @@ class LTSResults(ResistantResults):
 
     @property
     def h(self) -> int:
-        return round(self._estimator.share * self.nobs)
+        return round(self.settings["share"] * self.nobs)
+
+    @per_row
+    def flagged(self, rows: ResistantRows) -> Bools:
+        return np.abs(rows.start_resid) > REWEIGHTING_CUTOFF * self.start_scale
 
     @cached_property
-    def flagged(self) -> Bools:
-        return np.abs(self._fit.start_resid) > REWEIGHTING_CUTOFF * self._fit.start_scale
-
-    @cached_property
-    def _influence(self) -> Influence | None:
-        if self._fit.exact:
+    def influence(self) -> Influence | None:
+        if self.exact:
             return None
         return trimmed_influence(
-            self.model._design, self.model.freq_weights, self.resid, ~self.flagged
+            self.model.design, self.model.freq_weights, self.resid, ~self.flagged
         )
 
     def _entries(self) -> tuple[Entries, Entries]:
         trimmed = [("Rows in trimmed sum:", str(self.h)), ("Trimmed sum:", number(self.objective))]
-        return [("Reweighted:", "yes" if self._estimator.reweight else "no")], trimmed
+        return [("Reweighted:", "yes" if self.settings["reweight"] else "no")], trimmed
 
 
 class MMResults(ResistantResults):
@@ -234,26 +257,27 @@ class MMResults(ResistantResults):
     """
 
     _title, _target = "MM Regression Results", "fit of the majority"
+    _estimator = Mm
 
     @property
     def start(self) -> StartFit:
         return self._start()
 
-    @cached_property
+    @per_row
     @np.errstate(all="ignore")
-    def weights(self) -> Floats:
+    def weights(self, rows: ResistantRows) -> Floats:
         return (
             1.0 * ~self.flagged
-            if self._fit.exact
+            if self.exact
             else Tukey(TUKEY_95 * self.scale).room(self.resid) ** 2
         )
 
     @cached_property
-    def _influence(self) -> Influence | None:
-        if self._fit.exact:
+    def influence(self) -> Influence | None:
+        if self.exact or self.rows is None:
             return None
-        design, counts = self.model._design, self.model.freq_weights
-        return mm_influence(design, counts, self.resid, self._fit.start_resid, self.scale)
+        design, counts = self.model.design, self.model.freq_weights
+        return mm_influence(design, counts, self.resid, self.rows.start_resid, self.scale)
 
     def _entries(self) -> tuple[Entries, Entries]:
-        return [("Norm:", "Tukey's biweight"), ("Start:", self._estimator.start.upper())], []
+        return [("Norm:", "Tukey's biweight"), ("Start:", self.settings["start"].upper())], []

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,15 +10,21 @@ from robustreg._arguments import listed, warn
 from robustreg._progress import progress
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.sparse.debias import debias
-from robustreg._solvers.sparse.fit import LossName, SparseFit, make_loss
-from robustreg._typing import Floats
-from robustreg.base.linear_results import LinearResults
-from robustreg.base.model import RobustModel
+from robustreg._solvers.sparse.fit import LossName, make_loss
+from robustreg._typing import Floats, Label
+from robustreg.base.linear_results import LinearResults, RowData, per_row, statistic
 from robustreg.exceptions import InferenceWarning
 from robustreg.inference.intervals import SkewIntervals
+from robustreg.models.adaptive_huber.regularized import columns_named, row_weights
 from robustreg.models.adaptive_huber.results import MAD_WAS_ZERO, second_step_entries
-from robustreg.models.regularized.arguments import columns_named, row_weights
-from robustreg.report.summary import coefficient_table, lay_out, number, row_entries
+from robustreg.report.summary import (
+    Cells,
+    Description,
+    coefficient_table,
+    lay_out,
+    number,
+    row_entries,
+)
 from robustreg.report.tables import Summary
 
 STOPPED_SHORT = (
@@ -29,18 +33,7 @@ STOPPED_SHORT = (
 )
 
 
-class Choices(NamedTuple):
-    """What the user asked for, as plain values."""
-
-    method: str
-    norm: str
-    penalty: str
-    L1_wt: float
-    loss: LossName
-    penalty_weights: Floats
-    cv: int
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class RegularizedResults(LinearResults):
     """The results of :meth:`AdaptiveHuberRLM.fit_regularized`.
 
@@ -65,35 +58,44 @@ class RegularizedResults(LinearResults):
     converged : bool
     """
 
-    _statistics = (*LinearResults._statistics, "n_clipped")
-
-    def __init__(self, model: RobustModel, fit: SparseFit, choices: Choices) -> None:
-        super().__init__(model, fit.params)
-        self._fit, self._choices = fit, choices
-        self.method, self.penalty, self.loss = choices.method, choices.penalty, choices.loss
-        self.alpha, self.tau, self.tau_grid = fit.alpha, fit.tau, fit.tau_grid
-        self.tau_intercept, self.intercept_correction = fit.tau_intercept, fit.correction
-        self.converged = fit.converged
+    rows: RowData | None
+    method: str
+    norm: str
+    penalty: str
+    L1_wt: float
+    loss: LossName
+    penalty_weights: Floats
+    cv: int
+    intercept: int | None
+    alpha: float
+    tau: float
+    tau_grid: Floats | None
+    curve: Floats | None
+    tau_intercept: float | None
+    intercept_correction: float | None
+    converged: bool
+    mad_was_zero: bool
 
     @property
-    def selected(self) -> list[Any]:
+    def selected(self) -> list[Label]:
         return [self.model.exog_names[j] for j in self._support]
 
     @property
     def cv_curve(self) -> pd.DataFrame | None:
-        if self._fit.cv is None:
+        if self.curve is None:
             return None
-        return pd.DataFrame(self._fit.cv, columns=["alpha", "excess_loss", "std_err"], copy=True)
+        return pd.DataFrame(self.curve, columns=["alpha", "excess_loss", "std_err"], copy=True)
 
-    @cached_property
-    def resid(self) -> Floats:
-        return self._fit.resid - (self.intercept_correction or 0.0)
+    @per_row
+    def resid(self, rows: RowData) -> Floats:
+        return rows.resid - (self.intercept_correction or 0.0)
 
-    @cached_property
+    @statistic
     def n_clipped(self) -> int:
-        return int(weigh(np.abs(self._fit.resid) > self.tau, self.model.freq_weights).sum())
+        assert self.rows is not None
+        return int(weigh(np.abs(self.rows.resid) > self.tau, self.model.freq_weights).sum())
 
-    def debias(self, terms: Sequence[Any] | None = None) -> "DebiasedResults":
+    def debias(self, terms: Sequence[Label] | None = None) -> "DebiasedResults":
         """Approximate intervals for some coefficients, freed of the penalty's shrinkage.
 
         They assume a sparse truth. Each is for a coefficient named in advance: those of the
@@ -112,12 +114,13 @@ class RegularizedResults(LinearResults):
         >>> model.fit_regularized("two-step").debias(["rooms"]).conf_int().shape
         (1, 2)
         """
-        self._require_data("debias")
+        self.require_data("debias")
+        assert self.rows is not None
         wanted = self._support
         if terms is not None:
             names = [terms] if isinstance(terms, str) else list(terms)
             wanted = [j for columns in columns_named(self.model, names, "terms") for j in columns]
-        if self._fit.intercept in wanted:
+        if self.intercept in wanted:
             raise ValueError("terms must not include the intercept, which has no debiased interval")
         if not wanted:
             raise ValueError("No column is selected, so name the ones to debias in terms")
@@ -125,10 +128,10 @@ class RegularizedResults(LinearResults):
             shifts, errors = debias(
                 self.model.exog,
                 *row_weights(self.model),
-                self._fit.resid,
+                self.rows.resid,
                 make_loss(self.loss, self.tau),
                 len(self._support),
-                self._choices.penalty_weights == 0,
+                self.penalty_weights == 0,
                 wanted,
                 bar.update,
             )
@@ -140,51 +143,48 @@ class RegularizedResults(LinearResults):
                 InferenceWarning,
             )
         return DebiasedResults(
-            pd.Series(self.params[wanted] + shifts, index), pd.Series(errors, index)
+            params=pd.Series(self.params[wanted] + shifts, index), bse=pd.Series(errors, index)
         )
 
     def summary(self, yname: str | None = None, title: str | None = None) -> Summary:
         """The table of the selected terms. It has ``as_html()`` and ``as_latex()``."""
-        fit, choices = self._fit, self._choices
-        source = f"{choices.cv}-fold CV" if fit.cv is not None else "given"
+        source = f"{self.cv}-fold CV" if self.curve is not None else "given"
         left = [
             ("Dep. Variable:", str(self.model.endog_names if yname is None else yname)),
             ("Model:", type(self.model).__name__),
             ("Method:", self.method),
-            ("Norm:", choices.norm),
+            ("Norm:", self.norm),
             ("Loss:", self.loss),
             ("Penalty:", self.penalty),
-            *([("L1_wt:", f"{choices.L1_wt:g}")] if choices.L1_wt < 1 else []),
-            ("Choice of alpha:", "Lepski" if fit.tau_grid is not None else source),
+            *([("L1_wt:", f"{self.L1_wt:g}")] if self.L1_wt < 1 else []),
+            ("Choice of alpha:", "Lepski" if self.tau_grid is not None else source),
         ]
-        n_slopes = len(self.params) - (fit.intercept is not None)
+        n_slopes = len(self.params) - (self.intercept is not None)
         right = [
-            *row_entries(self),
+            *row_entries(self.model.observations, self.nobs),
             ("Columns selected:", f"{len(self._support)} of {n_slopes}"),
             ("alpha:", number(self.alpha)),
             ("tau (slopes):", number(self.tau)),
             *second_step_entries(self.tau_intercept, self.intercept_correction),
             ("Rows clipped:", str(self.n_clipped)),
         ]
-        notes = [STOPPED_SHORT] * (not self.converged) + [MAD_WAS_ZERO] * fit.mad_was_zero
+        notes = [STOPPED_SHORT] * (not self.converged) + [MAD_WAS_ZERO] * self.mad_was_zero
         if self._support:
             notes.append(
                 "Penalised estimates have no standard errors; debias() gives approximate ones."
             )
-        shown = ([] if fit.intercept is None else [fit.intercept]) + self._support
+        shown = ([] if self.intercept is None else [self.intercept]) + self._support
         rows = [[number(self.params[j])] for j in shown] or [[""]]
         names = [str(self.model.exog_names[j]) for j in shown] or ["(none selected)"]
         title = "Regularized Huber Regression Results" if title is None else title
-        return lay_out(title, left, right, (rows, ["coef"], names), notes)
+        return lay_out(
+            Description(title=title, settings=left, findings=right, notes=notes),
+            Cells(rows=rows, headers=["coef"], names=names),
+        )
 
     @property
     def _support(self) -> list[int]:
-        return [j for j in np.flatnonzero(self.params).tolist() if j != self._fit.intercept]
-
-    def _forget_rows(self) -> None:
-        super()._forget_rows()
-        nothing: Any = None
-        self._fit = self._fit._replace(resid=nothing)
+        return [j for j in np.flatnonzero(self.params).tolist() if j != self.intercept]
 
 
 @dataclass(frozen=True)
@@ -205,9 +205,9 @@ class RegularizationPath:
     """
 
     alphas: Floats
-    params: Any
+    params: Floats | pd.DataFrame
     tau: float
-    exog_names: list[Any]
+    exog_names: list[Label]
     intercept: int | None
     converged: bool
 
@@ -239,8 +239,15 @@ class DebiasedResults:
             "These intervals are approximate, and take no account of terms having been chosen "
             "after seeing the data."
         )
-        return lay_out("Debiased Estimates (approximate)", [], [], table, [note])
+        return lay_out(
+            Description(
+                title="Debiased Estimates (approximate)", settings=[], findings=[], notes=[note]
+            ),
+            table,
+        )
 
     @property
     def _intervals(self) -> SkewIntervals:
-        return SkewIntervals(self.params.to_numpy(), self.bse.to_numpy(), 0.0, np.inf)
+        return SkewIntervals(
+            effect=self.params.to_numpy(), se=self.bse.to_numpy(), allowance=0.0, df=np.inf
+        )

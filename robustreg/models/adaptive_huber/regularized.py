@@ -1,11 +1,12 @@
 """The arguments of a penalised fit, checked and turned into the solver's settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import (
     Seed,
@@ -23,12 +24,13 @@ from robustreg._solvers.huber.rules import Fixed, Mad
 from robustreg._solvers.order import mad
 from robustreg._solvers.sparse.fit import Settings, SparseEstimator
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName
-from robustreg._typing import Floats
+from robustreg._typing import Floats, Label
 from robustreg.base.model import RobustModel
 from robustreg.exceptions import DataError
 from robustreg.norms import AdaptiveHuber, HuberNorm, LepskiHuber, MADHuber
 
 SparseMethod = Literal["adaptive", "one-step", "two-step", "lepski"]
+PenaltyWeights: TypeAlias = ArrayLike | Mapping[Label, float] | pd.Series | None
 
 
 def sparse_norm(method: SparseMethod, given: HuberNorm | None) -> HuberNorm:
@@ -44,7 +46,7 @@ def read_settings(
     penalty: PenaltyName,
     gamma: float | None,
     l1_share: float,
-    penalty_weights: Any,
+    penalty_weights: PenaltyWeights,
     standardize: bool,
     cv: int,
     cross_validates: bool,
@@ -57,9 +59,9 @@ def read_settings(
         raise ValueError(f"gamma must be above {least} for penalty={penalty!r}, not {gamma:g}")
     if not (isinstance(l1_share, Real) and 0 <= l1_share <= 1):
         raise ValueError(f"L1_wt must be a number from 0 to 1, not {l1_share!r}")
-    rule, cv = norm._sparse_rule(model.nobs), check_count("cv", cv, 2, 100)
+    rule, cv = norm.sparse_rule(model.nobs), check_count("cv", cv, 2, 100)
     is_lepski = (
-        isinstance(rule, Lepski) and mad(model.endog, model._observations.weights.combined()) > 0
+        isinstance(rule, Lepski) and mad(model.endog, model.observations.weights.combined()) > 0
     )
     if is_lepski or (isinstance(rule, Fixed) and not cross_validates):
         needed, purpose = 2, "a fit"
@@ -76,10 +78,18 @@ def read_settings(
         check_expansion(model.freq_weights, "cross-validation")
     weights = _read_penalty_weights(model, penalty_weights)
     standardize = check_flag("standardize", standardize)
-    return Settings(rule, penalty, gamma, float(l1_share), weights, standardize, cv)
+    return Settings(
+        rule=rule,
+        penalty=penalty,
+        gamma=gamma,
+        l1_share=float(l1_share),
+        weights=weights,
+        standardize=standardize,
+        n_folds=cv,
+    )
 
 
-def read_alpha(model: RobustModel, alpha: Any, settings: Settings) -> float | None:
+def read_alpha(model: RobustModel, alpha: float | None, settings: Settings) -> float | None:
     if alpha is None:
         return None
     if isinstance(settings.rule, Lepski):
@@ -93,7 +103,7 @@ def read_alpha(model: RobustModel, alpha: Any, settings: Settings) -> float | No
     return 0.0
 
 
-def read_grid(alphas: Any, n_alphas: int | None, ratio: float | None) -> Floats:
+def read_grid(alphas: ArrayLike | None, n_alphas: int | None, ratio: float | None) -> Floats:
     """Descending alphas: those given, or else multiples of the largest that matters."""
     if alphas is None:
         count = check_count("n_alphas", 100 if n_alphas is None else n_alphas, 1, 10_000)
@@ -118,14 +128,14 @@ def estimator(
     model: RobustModel, settings: Settings, rng: Seed, tick: Callable[[], object]
 ) -> SparseEstimator:
     return SparseEstimator(
-        model._exog, model.endog, *row_weights(model), settings, generator(rng), tick
+        model.checked_exog, model.endog, *row_weights(model), settings, generator(rng), tick
     )
 
 
-def columns_named(model: RobustModel, names: Any, argument: str) -> list[list[int]]:
+def columns_named(model: RobustModel, names: Sequence[Label], argument: str) -> list[list[int]]:
     """For each name of a column or of a formula's term, the positions of its columns."""
     known = {name: [j] for j, name in enumerate(model.exog_names)}
-    if (terms := model._observations.terms) is not None:
+    if (terms := model.observations.terms) is not None:
         known |= {
             term: list(range(at.start, at.stop)) for term, at in terms.info.term_name_slices.items()
         }
@@ -134,7 +144,7 @@ def columns_named(model: RobustModel, names: Any, argument: str) -> list[list[in
     return [known[name] for name in names]
 
 
-def _read_penalty_weights(model: RobustModel, given: Any) -> Floats:
+def _read_penalty_weights(model: RobustModel, given: PenaltyWeights) -> Floats:
     weights: Floats = np.ones(model.exog.shape[1])
     if isinstance(given, Mapping | pd.Series):
         names = list(given.keys())

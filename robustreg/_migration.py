@@ -1,0 +1,117 @@
+"""From the saved state of each released format to that of the next. Plain values in and out."""
+
+import numpy as np
+
+from robustreg._typing import Floats, State
+
+# The key under which a saved object names its class.
+CLASS = "__class__"
+
+
+def from_format_1(old: State) -> State:
+    kind, fit = old["kind"], old.get("fit", {})
+    model = {CLASS: _MODELS[kind], "observations": old["observations"]}
+    if "M" in old:
+        model["M"] = _norm(old["M"])
+    new = {"model": model, "params": fit.get("params"), "known": dict(old["statistics"])}
+    if inference := old.get("inference"):
+        uncertainty = {**inference["uncertainty"], "remarks": inference["remarks"]}
+        new["known"]["uncertainty"] = {CLASS: "Uncertainty", "plain_tests": True, **uncertainty}
+        new["inference"] = {
+            CLASS: "Inference",
+            "covariance": _covariance(inference),
+            **_pick(inference, "interval use_t"),
+        }
+    if kind == "filtered":
+        new |= _filtered(old)
+    elif kind == "regularized":
+        new |= _regularized(fit, old["choices"])
+    elif kind == "adaptive_huber":
+        new |= _huber(old)
+        new["known"]["spread_statistics"] = new["known"].pop("spread_test")
+        new["known"]["n_hidden"] = 0
+    else:
+        new |= _resistant(kind, fit, old["estimator"])
+    return new if old["observations"]["endog"] is not None else {**new, "rows": None}
+
+
+_MODELS = {
+    **dict.fromkeys(["adaptive_huber", "regularized"], "AdaptiveHuberRLM"),
+    **{"lad": "LAD", "lts": "LTS", "mm": "MM", "filtered": "FilteredRLM"},
+}
+
+
+def _pick(state: State, names: str) -> State:
+    return {name: state[name] for name in names.split()}
+
+
+def _norm(old: tuple[str, State] | None) -> State | None:
+    return None if old is None else {CLASS: old[0], **old[1]}
+
+
+def _covariance(old: State) -> State:
+    name, settings = old["cov_type"], dict(old["settings"])
+    if "n_groups" in settings:
+        settings["n_groups"] = tuple(np.atleast_1d(settings["n_groups"]).tolist())
+    kinds = {"nonrobust": "Classical", "cluster": "Clustered", "HAC": "Serial"}
+    kind = "Bootstrap" if name == "bootstrap" else kinds.get(name, "Heteroskedastic")
+    return {CLASS: kind, "name": name, **settings}
+
+
+def _huber(old: State) -> State:
+    fit = old["fit"]
+    return {
+        CLASS: "AdaptiveHuberResults",
+        "rows": {CLASS: "RowData", "resid": fit["resid"]},
+        "method": old["method"],
+        "given_norm": _norm(old["norm"]),
+        "intercept_correction": fit["correction"],
+        **_pick(fit, "tau tau_grid tau_intercept converged exact mad_was_zero"),
+    }
+
+
+def _regularized(fit: State, choices: State) -> State:
+    return {
+        CLASS: "RegularizedResults",
+        "rows": {CLASS: "RowData", "resid": fit["resid"]},
+        "intercept_correction": fit["correction"],
+        "curve": fit["cv"],
+        **_pick(fit, "intercept alpha tau tau_grid tau_intercept converged mad_was_zero"),
+        **choices,
+    }
+
+
+def _resistant(kind: str, fit: State, estimator: State) -> State:
+    return {
+        CLASS: f"{kind.upper()}Results",
+        "rows": {CLASS: "ResistantRows", **_pick(fit, "resid start_resid")},
+        "settings": estimator,
+        "robust_scale": fit["scale"],
+        **_pick(fit, "objective start_params start_scale converged exact"),
+    }
+
+
+def _filtered(old: State) -> State:
+    filtering, rows = old["filtering"], old["observations"]
+    kept = rows if rows["endog"] is None else _with_counts(rows, filtering["counts"])
+    return {
+        CLASS: "FilteredResults",
+        "rows": {CLASS: "FilteredRows", "counts": filtering["counts"]},
+        "inner": from_format_1({**old["inner"], "observations": kept}),
+        **_pick(filtering, "params estimator n_filtered exhausted_at postprocess"),
+    }
+
+
+def _with_counts(observations: State, counts: Floats) -> State:
+    keep, rows, weights = counts > 0, observations["rows"], dict(observations["weights"])
+    if weights["counts"] is not None:
+        weights["counts"] = counts
+    return {
+        **observations,
+        **{name: observations[name][keep] for name in ("endog", "exog")},
+        "weights": {name: None if each is None else each[keep] for name, each in weights.items()},
+        "rows": {
+            **rows,
+            "used": np.flatnonzero(keep) if rows["used"] is None else rows["used"][keep],
+        },
+    }

@@ -1,0 +1,205 @@
+"""The plain designs: a matrix of columns, and a lone constant."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from robustreg._solvers.linalg.design import EPS, EVERY, Design
+from robustreg._solvers.linalg.sums import gram, inner, quadratic_form
+from robustreg._typing import Bools, Each, Flags, Floats, Ints, Picked
+
+# This share of the full curvature keeps a singular Hessian solvable, and is lost in rounding.
+RIDGE = 1e-13
+# A direction with less than this share of its full curvature counts as undetermined.
+LEAST_CURVATURE = 1e-9
+# A pivot this small, where 1 is the whole sample's, is worth an eigendecomposition.
+SUSPECT_PIVOT = 0.1
+
+
+@dataclass
+class Columns(Design):
+    """A well-conditioned matrix, whose columns span the same space as the user's.
+
+    Attributes
+    ----------
+    sizes : the root mean square of each of the user's columns.
+    to_user : maps working coefficients to the user's. None is the identity.
+    lost : in a batch, the weightings that leave some coefficient undetermined.
+    drawn : in a batch whose weights count draws, the rows drawn, which sort faster than weights.
+    """
+
+    matrix: Floats
+    weights: Floats | None
+    total: float
+    gram: Floats
+    constant: Floats | None
+    sizes: Floats
+    to_user: Floats | None = None
+    lost: Bools | None = None
+    drawn: Ints | None = None
+    scales: Floats | None = None
+
+    @property
+    def rank(self) -> int:
+        return self.matrix.shape[1]
+
+    def rows(self, rows: Picked) -> Floats:
+        # take() would first copy the whole of a matrix that is not in C order.
+        if isinstance(rows, slice) or not self.matrix.flags.c_contiguous:
+            return self.matrix[rows]
+        return self.matrix.take(rows, 0)
+
+    def leverages(self, rows: Picked = EVERY) -> Floats:
+        return quadratic_form(self.rows(rows), self.gram)
+
+    def residuals(self, y: Floats, params: Floats, out: Floats | None = None) -> Floats:
+        fitted = np.matmul(params.T, self.matrix.T, out=None if out is None else out.T).T
+        return np.subtract(y, fitted, out=fitted)
+
+    def moment(self, values: Floats) -> Floats:
+        return values.T.dot(self.matrix).T
+
+    def row_sums(
+        self, rows: Picked, outer: Floats, first: Floats, second: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        part = self.rows(rows)
+        return gram(part, outer), first.T.dot(part).T, second.T.dot(part).T
+
+    def solve(self, hessian: Floats, *sides: Floats) -> Floats:
+        return np.linalg.solve(self._ridged(hessian), np.array(sides).T).T
+
+    def is_regular(self, hessian: Floats) -> Flags:
+        pivots = np.linalg.cholesky(self._ridged(hessian)).diagonal(0, -2, -1)
+        return (pivots * pivots > LEAST_CURVATURE * self.gram.diagonal(0, -2, -1)).all(axis=-1)
+
+    def _ridged(self, hessian: Floats) -> Floats:
+        return hessian + self.gram * (RIDGE * np.eye(hessian.shape[-1]))
+
+    def dot(self, params: Floats, moment: Floats) -> Each:
+        return inner(params, moment)
+
+    def rounding(self, params: Floats) -> Each:
+        return EPS * self.sizes.dot(np.abs(self.user_params(params)))
+
+    def user_params(self, params: Floats) -> Floats:
+        return params if self.to_user is None else self.to_user @ params
+
+    def reweighted(self, weights: Floats, drawn: Ints | None = None) -> Self:
+        """A batch of weightings of this design.
+
+        A weighting that drops a whole factor level leaves some directions undetermined. They get
+        this design's curvature in its Gram matrix, so the solvers take no step along them.
+        """
+        products = gram(self.matrix, weights)
+        root = np.linalg.cholesky(self.gram)
+        whiten = np.linalg.inv(root)
+        relative = whiten @ products @ whiten.T
+        floored = relative + 10 * LEAST_CURVATURE * np.eye(len(root))
+        pivots = np.linalg.cholesky(floored).diagonal(0, -2, -1)
+        lost = np.zeros(len(products), dtype=bool)
+        for problem in np.flatnonzero(pivots.min(axis=1) < SUSPECT_PIVOT):
+            values, vectors = np.linalg.eigh(relative[problem])
+            unseen = root @ vectors[:, values < LEAST_CURVATURE]
+            products[problem] += unseen @ unseen.T
+            lost[problem] = unseen.size > 0
+        total = weights.sum(axis=0)
+        return replace(self, weights=weights, total=total, gram=products, lost=lost, drawn=drawn)
+
+    def select(self, problems: Picked | int) -> Self:
+        if self.weights is None or self.weights.ndim == 1:
+            return self
+        return replace(
+            self,
+            weights=self.weights.T[problems].T,
+            total=self.weights.T[problems].sum(axis=-1),
+            gram=self.gram[problems],
+            lost=None if self.lost is None else self.lost[problems],
+            drawn=self.drawn.T[problems].T
+            if self.drawn is not None and type(problems) is not int
+            else None,
+        )
+
+    def on(self, rows: Picked) -> Self:
+        weights, scales = (
+            None if each is None else each[rows] for each in (self.weights, self.scales)
+        )
+        return replace(self, matrix=self.rows(rows), weights=weights, scales=scales)
+
+    def scaled(self, scales: Floats) -> Self:
+        assert self.weights is not None
+        matrix, weights = self.matrix * scales[:, None], (self.weights.T / scales**2).T
+        return replace(self, matrix=matrix, weights=weights, constant=None, scales=scales)
+
+    def refit_each(
+        self, refit: Callable[[Self, Picked], tuple[Floats, Flags]]
+    ) -> tuple[Floats, Bools]:
+        """A batch's problems one by one, each on its own rows: coefficients, and convergence."""
+        problems = map(self.select, range(np.size(self.total)))
+        params, converged = zip(
+            *(refit(*one.without_empty_rows()) for one in problems), strict=True
+        )
+        return np.column_stack(params), np.array(converged)
+
+
+@dataclass
+class Constant(Design):
+    """The design of a location problem, whose coefficient and Hessian are scalars."""
+
+    weights: Floats | None
+    total: float
+
+    def __post_init__(self) -> None:
+        self.gram, self.constant = np.asarray(self.total), np.array(1.0)
+
+    @property
+    def rank(self) -> int:
+        return 1
+
+    def leverages(self, rows: Picked = EVERY) -> Floats:
+        return 1 / self.gram
+
+    def residuals(self, y: Floats, params: Floats, out: Floats | None = None) -> Floats:
+        return np.subtract(y, params, out=out)
+
+    def moment(self, values: Floats) -> Floats:
+        return np.add.reduce(values)
+
+    def row_sums(
+        self, rows: Picked, outer: Floats, first: Floats, second: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        return np.add.reduce(outer), np.add.reduce(first), np.add.reduce(second)
+
+    def solve(self, hessian: Floats, *sides: Floats) -> Sequence[Floats]:
+        return [side / hessian for side in sides]
+
+    def is_regular(self, hessian: Floats) -> Flags:
+        return hessian > LEAST_CURVATURE * self.total
+
+    def dot(self, params: Floats, moment: Floats) -> Each:
+        return params * moment
+
+    def rounding(self, params: Floats) -> Each:
+        return EPS * abs(params)
+
+    def select(self, problems: Picked | int) -> Self:
+        if self.weights is None:
+            return self
+        return replace(
+            self, weights=self.weights.T[problems].T, total=self.weights.T[problems].sum(axis=-1)
+        )
+
+    def on(self, rows: Picked) -> Self:
+        return self if self.weights is None else replace(self, weights=self.weights[rows])
+
+    def as_columns(self, n_rows: int) -> Columns:
+        ones = np.ones((n_rows, 1))
+        return Columns(
+            matrix=ones,
+            weights=self.weights,
+            total=self.total,
+            gram=ones[:1] * self.total,
+            constant=ones[0],
+            sizes=ones[0],
+        )

@@ -1,0 +1,29 @@
+"""What to tell a user who passes a model a keyword from another package, or in the wrong place."""
+
+import inspect
+from collections.abc import Iterable
+
+from robustreg._arguments import listed
+
+_CLUSTER = 'Clusters belong to fit(cov_type="cluster", cov_kwds={"groups": ...}).'
+_EFFECTS = "Put fixed effects in the formula, as C(firm)."
+_WEIGHTS = "Pass sampling weights as weights, and counts of repeated rows as freq_weights."
+_ADVICE = {
+    **dict.fromkeys(["cluster", "clusters", "groups", "vcov"], _CLUSTER),
+    **dict.fromkeys(["absorb", "fe", "fixef", "entity_effects", "time_effects"], _EFFECTS),
+    **dict.fromkeys(["weight", "sample_weight", "var_weights"], _WEIGHTS),
+    **dict.fromkeys(
+        ["method", "cov_type", "cov_kwds", "interval", "use_t"], "It belongs to fit()."
+    ),
+    **dict.fromkeys(["family", "link", "exposure"], "The model is linear, with no family or link."),
+    **dict.fromkeys(["norm", "tau"], "Pass a norm as M, such as M=rr.norms.FixedHuber(tau)."),
+    "offset": "Subtract it from the response, as in I(y - offset) ~ x.",
+    "hasconst": "A constant is found without being told of.",
+}
+
+
+def check_model_keywords(model: type, given: Iterable[str]) -> None:
+    for keyword in given:
+        accepted = [name for name in inspect.signature(model).parameters if name != "unknown"]
+        advice = _ADVICE.get(keyword, f"It takes {listed(accepted)}.")
+        raise TypeError(f"{model.__name__} does not accept {keyword!r}. {advice}")

@@ -1,0 +1,150 @@
+"""What a covariance is, and how `cov_type` and `cov_kwds` find one."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from robustreg._arguments import check_choice, check_flag, check_keywords, listed, warn
+from robustreg._data.observations import Observations
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._storage import Stored
+from robustreg._typing import Bools, Floats, Options, State
+from robustreg.exceptions import InferenceWarning
+from robustreg.inference.freedom import Freedom, row_freedom
+from robustreg.inference.influence import Influence
+from robustreg.inference.intervals import Interval
+from robustreg.inference.uncertainty import Remarks, Uncertainty
+
+# A model's refit of a batch of weightings: the coefficients' changes, and which converged.
+Refit = Callable[[Columns], tuple[Floats, Bools]]
+# Lines of a summary's heading, each a label and its value.
+Entries = list[tuple[str, str]]
+
+_BY_NAME: dict[str, type["Covariance"]] = {}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Covariance(Stored):
+    """A covariance with its options: checked at once, and computed when first needed.
+
+    A subclass lists the values of ``cov_type`` that it serves in `names`, takes ``cov_kwds`` as the
+    keywords of `read`, and gives its formula in `matrix`. Its fields are saved with a result.
+    """
+
+    names: ClassVar[tuple[str, ...]] = ()
+    name: str
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _BY_NAME.update(dict.fromkeys(vars(cls).get("names", ()), cls))
+
+    @classmethod
+    def read(cls, name: str, data: Observations) -> Self:
+        return cls(name=name)
+
+    def matrix(self, influence: Influence) -> Floats:
+        """The covariance of the working coefficients, in the influence's unit."""
+        raise NotImplementedError
+
+    @property
+    def df(self) -> float | None:
+        """The degrees of freedom of its tests, if not the residuals'."""
+        return None
+
+    def freedom(self, influence: Influence) -> Freedom | None:
+        """What gives each contrast degrees of freedom of its own, at most `df`."""
+        return row_freedom(influence.design, influence.counts, influence.distances)
+
+    def keywords(self) -> State:
+        """The ``cov_kwds`` in force, which `read` accepts again."""
+        return {}
+
+    def entries(self) -> Entries:
+        return [("Covariance Type:", self.name)]
+
+    def remarks(self, influence: Influence) -> Remarks:
+        """Counts of whatever `notes` may have to say."""
+        return {"lone": int(influence.lone.sum()), "thin": int(influence.thin)}
+
+    def notes(self, remarks: Remarks) -> list[str]:
+        return [note.format(remarks[key]) for key, note in self.NOTES.items() if remarks.get(key)]
+
+    NOTES: ClassVar[dict[str, str]] = {
+        "lone": "{} row(s) alone decide a coefficient, as the only row of a level does, and are "
+        "given the pooled variance.",
+        "thin": "Nearly every row of some small level is clipped, so its coefficient is close to a "
+        "median and its standard error is rough.",
+        "flat": "{} coefficient(s) rest on rows or clusters that do not vary about the fit, such as a "
+        "group whose responses are all equal, so their standard errors are NaN.",
+        "negative": "The estimated variance of {} coefficient(s) is negative, so their standard "
+        "errors are NaN. Two-way clusters and the uniform kernel can do this; one-way clusters and "
+        "the Bartlett kernel cannot.",
+    }
+
+    def without_rows(self) -> Self:
+        return self
+
+    def uncertainty(self, influence: Influence, refit: Refit) -> Uncertainty:
+        return self.uncertainty_from(influence, self.matrix(influence))
+
+    def uncertainty_from(
+        self, influence: Influence, cov: Floats, changes: Floats | None = None, **remarks: int
+    ) -> Uncertainty:
+        found = Uncertainty(
+            basis=influence.unit * influence.design.user_params(np.eye(len(cov))),
+            cov=cov,
+            allowance=influence.allowance,
+            changes=changes,
+            pooled=influence.variance * np.linalg.inv(influence.design.gram),
+            freedom=self.freedom(influence),
+        )
+        remarks |= self.remarks(influence) | found.count_missing()
+        for cause in ("negative", "flat"):
+            if remarks.get(cause):
+                warn(self.NOTES[cause].format(remarks[cause]), InferenceWarning)
+        return replace(found, remarks=remarks)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inference(Stored):
+    """How a fit's errors, intervals and tests are formed."""
+
+    covariance: Covariance
+    interval: Interval
+    use_t: bool
+
+    @classmethod
+    def read(
+        cls,
+        data: Observations,
+        cov_type: str,
+        cov_kwds: Options | None,
+        interval: Interval,
+        use_t: bool,
+    ) -> Self:
+        name, kind, options = find_covariance(cov_type, cov_kwds)
+        check_choice("interval", interval, Interval)
+        if interval == "percentile" and name != "bootstrap":
+            raise ValueError('interval="percentile" needs cov_type="bootstrap"')
+        covariance = kind.read(name, data, **options)
+        return cls(covariance=covariance, interval=interval, use_t=check_flag("use_t", use_t))
+
+
+def find_covariance(cov_type: str, cov_kwds: Options | None) -> tuple[str, type[Covariance], State]:
+    """The name in its proper case, its class, and the keywords, whose names are checked."""
+    name = cov_type
+    if not isinstance(name, str) or name not in _BY_NAME:
+        name = {each.lower(): each for each in _BY_NAME}.get(str(cov_type).lower(), "")
+    if not name:
+        names = listed(sorted(_BY_NAME), len(_BY_NAME))
+        raise ValueError(f"cov_type must be one of {names}, not {cov_type!r}")
+    if cov_kwds is None:
+        return name, _BY_NAME[name], {}
+    if not isinstance(cov_kwds, Mapping):
+        raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}")
+    accepted = list(inspect.signature(_BY_NAME[name].read).parameters)[2:]
+    check_keywords(f"cov_kwds for cov_type={name!r}", cov_kwds, accepted)
+    return name, _BY_NAME[name], dict(cov_kwds)

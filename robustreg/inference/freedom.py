@@ -1,0 +1,144 @@
+"""Satterthwaite's degrees of freedom: about how many observations a variance rests on.
+
+An estimate is a weighted sum of the responses. If those weights e have unit length, its sandwich
+variance has ``1 / sum(e**4 / (1 - leverage))`` degrees of freedom, which for a group's mean is one
+less than the group's size. For several estimates at once, ``e**2`` sums over them.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.sums import blocks, gram, weigh
+from robustreg._storage import Stored
+from robustreg._typing import Floats
+from robustreg.inference.influence import LONE_LEVERAGE
+
+# Rows with less leverage cannot by themselves bring the degrees of freedom below 200, where they no
+# longer matter. It is no group's exact leverage, so that rounding never splits a group.
+NOTABLE_LEVERAGE = 0.00493
+# Without the rows, the fourth moments are kept for up to this many coefficients: 350 kB.
+MOST_FOR_MOMENTS = 20
+
+
+class Freedom(Stored, ABC):
+    """Contrasts are of the user's coefficients, and the results may be infinite."""
+
+    @abstractmethod
+    def each(self, contrasts: Floats) -> Floats: ...
+
+    @abstractmethod
+    def joint(self, contrasts: Floats) -> float:
+        """For an F test of independent contrasts."""
+
+    def shrinkage(self, df: float, n_contrasts: int) -> tuple[float, float]:
+        """The factor of an F statistic whose variance has `df`, and its denominator's df."""
+        return 1.0, df
+
+    def without_rows(self) -> "Freedom":
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class FourthMoments(Freedom):
+    """`basis` takes contrasts to coordinates in which their weights e have the same length."""
+
+    basis: Floats
+
+    @abstractmethod
+    def sums(self, units: Floats) -> Floats:
+        """``sum(e**4 / (1 - leverage))`` for each set of orthonormal contrasts in `units`."""
+
+    def each(self, contrasts: Floats) -> Floats:
+        units = _unit_length(contrasts @ self.basis)
+        with np.errstate(divide="ignore"):
+            return 1 / self.sums(units[:, None, :])
+
+    def joint(self, contrasts: Floats) -> float:
+        units = np.linalg.qr(_unit_length(contrasts @ self.basis).T).Q.T
+        with np.errstate(divide="ignore"):
+            return float(len(units) * (len(units) + 1) / 2 / self.sums(units[None])[0])
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotableRows(FourthMoments):
+    """`effects` has each notable row's e for those coordinates, and `weights` its part in the sum."""
+
+    effects: Floats
+    weights: Floats
+
+    def sums(self, units: Floats) -> Floats:
+        sums = np.empty(len(units))
+        for at in blocks(len(units), len(self.effects) * units.shape[1], least=64):
+            flat = units[at].reshape(-1, units.shape[2]) @ self.effects.T
+            squares = np.square(flat).reshape(-1, units.shape[1], len(self.effects)).sum(axis=1)
+            sums[at] = np.square(squares) @ self.weights
+        return sums
+
+    def without_rows(self) -> Freedom:
+        size = len(self.basis)
+        if size <= MOST_FOR_MOMENTS:
+            moments = gram(_pairs(self.effects[:, None, :]), self.weights)
+            return PairMoments(basis=self.basis, moments=moments)
+        return ByCoefficient(df=self.each(np.eye(size)), errors=np.hypot.reduce(self.basis, axis=1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairMoments(FourthMoments):
+    """The same sums with no row kept, from the moments of the products of pairs of effects."""
+
+    moments: Floats
+
+    def sums(self, units: Floats) -> Floats:
+        parts = (_pairs(units[at]) for at in blocks(len(units) or 1, len(self.moments)))
+        return np.concatenate([np.abs(np.vecdot(part @ self.moments, part)) for part in parts])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByCoefficient(Freedom):
+    """Exact for each coefficient. Others get Welch's mixture, as if those were independent."""
+
+    df: Floats
+    errors: Floats
+
+    def each(self, contrasts: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return 1 / (_unit_length(contrasts * self.errors) ** 4 @ np.nan_to_num(1 / self.df))
+
+    def joint(self, contrasts: Floats) -> float:
+        return float(self.each(contrasts).min())
+
+
+def row_freedom(design: Columns, counts: Floats | None, distances: Floats) -> NotableRows | None:
+    """For independent rows, whose leverages for a unit of weight are at most `distances`."""
+    sampling = design.weights if counts is None else weigh(1 / counts, design.weights)
+    rows = np.flatnonzero(weigh(distances, sampling) > NOTABLE_LEVERAGE)
+    if not len(rows):
+        return None
+    scales: Floats = np.ones(len(rows))
+    squares = design.gram
+    if sampling is not None and design.weights is not counts:
+        squares, scales = gram(design.matrix, weigh(sampling, design.weights)), sampling[rows]
+    root = np.linalg.cholesky(squares)
+    room = 1 - scales * design.leverages(rows)
+    # A lone row is given the pooled variance, which rests on all the others.
+    weights = np.divide(1, room, out=np.zeros(len(rows)), where=room > 1 - LONE_LEVERAGE)
+    return NotableRows(
+        basis=design.user_params(np.linalg.solve(design.gram, root)),
+        effects=(design.rows(rows) @ np.linalg.inv(root).T) * scales[:, None],
+        weights=weigh(weights, None if counts is None else counts[rows]),
+    )
+
+
+def _unit_length(vectors: Floats) -> Floats:
+    largest = np.abs(vectors).max(axis=1, keepdims=True)
+    vectors = vectors / np.where(largest > 0, largest, 1)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
+
+
+def _pairs(sets: Floats) -> Floats:
+    """Each set's sum of outer products, packed so that dot products are kept."""
+    first, second = np.triu_indices(sets.shape[2])
+    return (sets[..., first] * sets[..., second]).sum(axis=1) * np.where(first == second, 1, 2**0.5)

@@ -1,0 +1,65 @@
+"""Thin levels: those in which clipping leaves one row inside, or none.
+
+The rows inside then say nothing of how widely the level's rows lie, and the sandwich would give its
+coefficient a tiny error. It gets about the error that least squares would give it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._solvers.linalg.columns import LEAST_CURVATURE
+from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh, whitening
+from robustreg._typing import Bools, Floats
+from robustreg.inference.influence import Influence
+
+# A row with this leverage is all but the last one inside its level...
+THIN_LEVERAGE = 0.95
+# ...and clipping made it so if, unclipped, its leverage would be this many times as far from 1.
+MORE_ROOM = 4
+# A row's reach is about one over the number of its level's rows that are inside. An ordinary row's
+# is below 1, and that of a level with none is huge, so any value well between them will do.
+EMPTY_REACH = 9
+# Residuals count up to this many times the largest score, so that their squares stay in range.
+WILDEST = 1e6
+# No row's curvature falls below this, which keeps the Hessian invertible.
+FLATTEST = 1e-7
+
+
+def mend_thin_levels(
+    influence: Influence, resid: Floats, least_reach: float | None = None
+) -> Influence:
+    """Give thin levels' rows the curvature at which clipped residuals count as much as whole ones.
+
+    `least_reach` says that some row's reach exceeds it, and that such rows are thin.
+    """
+    design, sampling = influence.design, influence.sampling
+    if least_reach is None and design.is_regular(influence.hessian):
+        rows = np.flatnonzero(influence.leverage > THIN_LEVERAGE)
+        unclipped = weigh(design.leverages(rows), None if sampling is None else sampling[rows])
+        if not _is_left_alone(influence.leverage[rows], unclipped).any():
+            return influence
+    floor, inside = LEAST_CURVATURE * design.gram, np.asarray(influence.curvature)
+    leverage = weigh(quadratic_form(design.matrix, influence.hessian + floor) * inside, sampling)
+    inside = inside * ~_is_left_alone(leverage, weigh(design.leverages(), sampling))
+    whitened = design.matrix @ whitening(gram(design.matrix, weigh(inside, design.weights)) + floor)
+    reach = np.vecdot(whitened, whitened)
+    thin = np.flatnonzero(weigh(reach, sampling) > (least_reach or EMPTY_REACH))
+    directions = whitened[thin] / np.sqrt(reach[thin, None])
+    weights = None if design.weights is None else design.weights[thin]
+
+    def level_size(values: Floats) -> Floats:
+        """Rows of one level point the same way, so squared cosines gather each row's fellows."""
+        squares = np.vecdot(directions @ gram(directions, weigh(values**2, weights)), directions)
+        return np.sqrt(np.abs(squares) + WILDEST**-2)
+
+    limit, curvature = WILDEST * influence.unit, np.array(influence.curvature)
+    whole = level_size(resid[thin].clip(-limit, limit) / influence.unit)
+    curvature[thin] = (level_size(influence.psi[thin]) / whole).clip(FLATTEST, 1)
+    hessian = gram(design.matrix, weigh(curvature, design.weights))
+    return replace(influence, curvature=curvature, hessian=hessian, thin=True)
+
+
+def _is_left_alone(leverage: Floats, unclipped: Floats) -> Bools:
+    room = MORE_ROOM * (1 - leverage) + 10 * LEAST_CURVATURE
+    return (leverage > THIN_LEVERAGE) & (1 - unclipped > room)

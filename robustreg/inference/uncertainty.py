@@ -1,0 +1,146 @@
+"""All that tests and intervals need, and nothing of the size of the data."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from robustreg._solvers.linalg.sums import blocks
+from robustreg._storage import Stored
+from robustreg._typing import Each, Floats, Label
+from robustreg.inference.freedom import Freedom
+from robustreg.inference.intervals import Interval, Intervals, PercentileIntervals, SkewIntervals
+
+# Counts of what a summary should mention, by the key of the note.
+Remarks = dict[str, int]
+
+# A variance below this share of what pooling the rows would give is rounding error, and one down to
+# minus the second share is not truly negative.
+NO_VARIANCE, ROUNDED_BELOW_ZERO = 1e-13, 1e-8
+# Contrasts repeat one another if a combination of them is this short.
+REPEATED = 1e-13
+
+
+class Wald(NamedTuple):
+    """A chi-squared statistic, NaN where the covariance is singular, and its independent contrasts."""
+
+    statistic: float
+    contrasts: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uncertainty(Stored):
+    """`cov`, `allowance` and the bootstrap's `changes` are in a well-conditioned basis.
+
+    `basis` maps it to the user's coefficients. With predictors such as timestamps, the variance of
+    a prediction would cancel to noise if it were worked out from the user's covariance matrix.
+    `pooled` is the classical covariance, by which a variance is judged to be none. `plain_tests`
+    says that joint tests make no allowance, as they did not in results of format 1.
+    """
+
+    basis: Floats
+    cov: Floats
+    allowance: Floats
+    changes: Floats | None = None
+    pooled: Floats | None = None
+    freedom: Freedom | None = None
+    plain_tests: bool = False
+    remarks: Remarks = field(default_factory=dict)
+
+    @classmethod
+    def unknown(cls, n_params: int, **remarks: int) -> Self:
+        cov = np.full((n_params, n_params), np.nan)
+        return cls(basis=np.eye(n_params), cov=cov, allowance=np.zeros(n_params), remarks=remarks)
+
+    def cov_params(self) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            cov = self.basis @ self.cov @ self.basis.T
+        return cov / 2 + cov.T / 2
+
+    def standard_errors(self, contrasts: Floats) -> Floats:
+        errors = np.empty(len(contrasts))
+        for rows in blocks(*contrasts.shape):
+            working, sizes = self._working(contrasts[rows])
+            variances = np.vecdot(working @ self.cov, working)
+            least = 0 if self.pooled is None else np.vecdot(working @ self.pooled, working)
+            errors[rows] = sizes * np.sqrt(
+                np.where(variances < NO_VARIANCE * least, np.nan, variances)
+            )
+        return errors
+
+    def count_missing(self) -> Remarks:
+        """How many coefficients have no error, because their variance is negative or is none."""
+        assert self.pooled is not None
+        working = self._working(np.eye(len(self.cov)))[0]
+        own, pooled = (np.vecdot(working @ each, working) for each in (self.cov, self.pooled))
+        negative = int(np.sum(own < -ROUNDED_BELOW_ZERO * pooled))
+        return {"negative": negative, "flat": int(np.sum(own < NO_VARIANCE * pooled)) - negative}
+
+    def wald(self, contrasts: Floats, gaps: Floats, allow_for_skew: bool) -> Wald:
+        """The least statistic as `gaps` move by up to the allowance, whatever the units."""
+        if np.isnan(self.cov).any():
+            return Wald(statistic=np.nan, contrasts=contrasts)
+        yardstick = np.diag(np.abs(self.cov.diagonal())) if self.pooled is None else self.pooled
+        spread = np.sqrt(yardstick.diagonal())
+        spread[spread == 0] = 1
+        working, sizes = self._working(contrasts, spread)
+        left, values, right = np.linalg.svd(working, full_matrices=False)
+        distinct = values > REPEATED * values[0]
+        combine, right = (
+            left[:, distinct] / values[distinct] / sizes[:, None],
+            right[distinct] / spread,
+        )
+        variances, directions = np.linalg.eigh(right @ self.cov @ right.T)
+        independent = combine.T @ contrasts
+        if not len(variances) or variances[0] <= NO_VARIANCE * max(variances[-1], 1):
+            return Wald(statistic=np.nan, contrasts=independent)
+        whiten = directions / np.sqrt(variances)
+        gap, reach = gaps @ combine @ whiten, right @ self.allowance @ whiten
+        if allow_for_skew and not self.plain_tests and reach.any():
+            gap = gap + reach * np.clip(-gap @ reach / (reach @ reach), 0, 1)
+        return Wald(statistic=float(gap @ gap), contrasts=independent)
+
+    def without_rows(self) -> Self:
+        return replace(self, freedom=self.freedom and self.freedom.without_rows())
+
+    def _working(self, contrasts: Floats, spread: Each = 1.0) -> tuple[Floats, Floats]:
+        """Contrasts in the working basis with a largest entry of 1, and what they were divided by."""
+        working = contrasts @ (self.basis * spread)
+        sizes = np.abs(working).max(axis=1)
+        sizes[sizes == 0] = 1
+        return working / sizes[:, None], sizes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimates:
+    """Coefficients with their uncertainty: the one route from a contrast to its interval.
+
+    `df` is that of textbook tests.
+    """
+
+    params: Floats
+    names: list[Label]
+    uncertainty: Uncertainty
+    interval: Interval
+    use_t: bool
+    df: float
+
+    @property
+    def freedom(self) -> Freedom | None:
+        return self.uncertainty.freedom if self.use_t and self.interval == "skew" else None
+
+    def intervals(self, contrasts: Floats | None = None) -> Intervals:
+        """Those of each row of `contrasts`, and by default of the coefficients."""
+        contrasts = np.eye(len(self.params)) if contrasts is None else contrasts
+        own = self.uncertainty
+        effect, se = contrasts @ self.params, own.standard_errors(contrasts)
+        df: Each = self.df if self.use_t else np.inf
+        if freedom := self.freedom:
+            df = np.fmax(np.fmin(freedom.each(contrasts), df), 1)
+        if self.interval == "percentile" and own.changes is not None:
+            changes = own.changes @ own.basis.T
+            return PercentileIntervals(
+                effect=effect, se=se, df=df, contrasts=contrasts, changes=changes
+            )
+        allowance = contrasts @ (own.basis @ own.allowance) if self.interval == "skew" else 0.0
+        return SkewIntervals(effect=effect, se=se, allowance=allowance, df=df)

@@ -1,0 +1,142 @@
+"""The results of the default fit, whose norm is MeanHuber."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from robustreg._solvers.huber.default import MeanFit, fit_mean
+from robustreg._solvers.huber.level import count_untied, evenness, mean_level
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.sums import weigh
+from robustreg._typing import Bools, Floats, Ints
+from robustreg.base.linear_results import RowData, per_row, statistic
+from robustreg.base.model import RobustModel
+from robustreg.inference.covariances.base import Inference
+from robustreg.inference.huber import mean_influence
+from robustreg.inference.influence import Influence
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method
+from robustreg.norms import MeanHuber
+from robustreg.report.summary import Description, number
+
+# A coefficient this many of its standard errors from the classical one is pointed out.
+FAR_IN_ERRORS = 3.0
+MOST_NAMED = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeanRows(RowData):
+    """For the rows that the pilot clipped: their positions, pulled-in residuals and thresholds."""
+
+    positions: Ints
+    pulled: Floats
+    limits: Floats
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MeanResults(AdaptiveHuberResults):
+    """The classical fit of responses whose most extreme few are pulled in. `level` sets their tau."""
+
+    rows: MeanRows | None
+    level: float
+
+    @classmethod
+    def of_mean(
+        cls, model: RobustModel, fit: MeanFit, method: Method, inference: Inference
+    ) -> Self:
+        return cls(
+            model=model,
+            params=model.design.user_params(fit.params),
+            rows=MeanRows(
+                resid=fit.resid, positions=fit.rows, pulled=fit.pulled, limits=fit.limits
+            ),
+            inference=inference,
+            method=method,
+            given_norm=MeanHuber(),
+            tau=float(fit.tau),
+            level=float(fit.level),
+            intercept_correction=0.0,
+            converged=bool(fit.converged),
+            exact=bool(fit.exact),
+        )
+
+    @per_row
+    def pulled(self, rows: MeanRows) -> Floats:
+        pulled = rows.resid.copy()
+        pulled[rows.positions] = rows.pulled
+        return pulled
+
+    @statistic
+    def classical_params(self) -> Floats:
+        """The coefficients with nothing clipped."""
+        design, rows = self.model.design, np.flatnonzero(self.clipped)
+        with np.errstate(all="ignore"):
+            return self.params + design.user_params(design.on(rows).fit(self.outlier_shifts[rows]))
+
+    @statistic
+    @np.errstate(all="ignore")
+    def rsquared(self) -> float:
+        design = self.model.design
+        y = np.where(self.clipped, self.fittedvalues + self.pulled, self.model.endog)
+        if design.constant is not None:
+            y -= np.average(y, weights=design.weights)
+        unit = np.abs(y).max()
+        left, whole = (weigh((each / unit) ** 2, design.weights).sum() for each in (self.pulled, y))
+        return float(1 - left / whole)
+
+    @cached_property
+    def influence(self) -> Influence | None:
+        if self.exact or (rows := self.rows) is None:
+            return None
+        design, counts = self.model.design, self.model.freq_weights
+        return mean_influence(
+            design, counts, rows.resid, self.tau, rows.positions, rows.pulled, rows.limits
+        )
+
+    @cached_property
+    def _has_ties(self) -> bool:
+        return bool(count_untied(self.model.endog, self.model.freq_weights) < self.nobs)
+
+    def refit(self, batch: Columns) -> tuple[Floats, Bools]:
+        assert batch.weights is not None
+        sampling, counts = self.model.sampling, batch.weights
+        if sampling is not None:  # the batch's are rescaled to average 1; these stay the fit's own
+            factor = batch.total / (counts.T / sampling).sum(axis=1)
+            batch = replace(batch, weights=counts * factor, gram=batch.gram * factor[:, None, None])
+            counts = counts * factor / sampling[:, None]
+        untied = count_untied(self.model.endog, counts) if self._has_ties else batch.total
+        level = mean_level(untied, 1.0 if sampling is None else evenness(sampling, counts))
+        start = np.zeros((batch.rank, np.size(batch.total)))
+        fit = fit_mean(batch, self.resid[:, None], sampling, level, start, self.tau)
+        return fit.params, np.asarray(fit.converged)
+
+    def describe(self) -> Description:
+        classical = (
+            "weighted least squares"
+            if self.model.observations.weights.sampling is not None
+            else "least squares"
+        )
+        findings = [
+            ("Robust R-squared:", f"{self.rsquared:.3f}"),
+            ("tau:", number(self.tau)),
+            ("Intercept correction:", "none needed"),
+            ("Rows clipped:", str(self.n_clipped)),
+        ]
+        notes = self.troubles()
+        if not self.exact:
+            notes += self.notes_on_outliers() + self._departure_notes(classical)
+        return self.headed(findings, notes)
+
+    def _departure_notes(self, classical: str) -> list[str]:
+        if not self.n_clipped:
+            return [f"No row was clipped, so the estimates are those of {classical}."]
+        with np.errstate(all="ignore"):
+            gaps = np.nan_to_num(np.abs(self.classical_params - self.params) / self.bse)
+        far = [j for j in np.argsort(-gaps) if gaps[j] > FAR_IN_ERRORS]
+        named = [f"{number(self.classical_params[j])} for {self.model.exog_names[j]}" for j in far]
+        more = f", and differs in {len(far) - MOST_NAMED} more" * (len(far) > MOST_NAMED)
+        return [
+            f"The clipped rows matter: {classical} gives {', '.join(named[:MOST_NAMED])}{more}. "
+            "Check those rows, which flagged_rows lists."
+        ] * bool(far)

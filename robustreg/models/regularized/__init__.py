@@ -1,1 +1,0 @@
-"""Penalised Huber regression, which AdaptiveHuberRLM.fit_regularized gives."""
