@@ -53,7 +53,7 @@ def generated(seed):
     return data.set_axis(rng.permutation(n)), "y ~ " + " + ".join(terms), needs
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(20))
 def test_company_order_and_partitions_do_not_matter(seed):
     warnings.simplefilter("ignore")
     data, formula, needs = generated(seed)

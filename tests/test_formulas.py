@@ -215,6 +215,12 @@ def test_rows_left_out_may_hold_what_the_model_cannot_take(frame):
     pd.testing.assert_frame_equal(found.observations.frame, frame[frame.year > 0])
 
 
+def test_long_identifiers_keep_their_last_digits(frame):
+    frame["long"] = 10**18 + frame.k
+    assert_allclose(model("y ~ I(long % 10)", frame).exog[:, 1], frame.k % 10)
+    assert_allclose(model("y ~ I(long * 100)", frame).exog[:, 1], 1e20)
+
+
 class Job:
     def __init__(self, data):
         self.data, self.scale = data, 2
@@ -317,12 +323,13 @@ def test_parquet_keeps_order_dates_and_gaps(gappy, options):
 
 def test_stata_labels(frame):
     labels = {"k": {119: "119 or more", 20: "20 or less"}, "f": {1: "low", 2: "mid", 3: "high"}}
+    labels["year"] = {99: "refused"}
     frame.loc[0, "k"] = 20
     frame.to_stata(file := io.BytesIO(), write_index=False, value_labels=labels)
     read = pd.read_stata(io.BytesIO(file.getvalue()))
     assert_same_fit(model("y ~ f", read).fit(), model("y ~ C(f)", frame).fit())
-    for formula in ("y ~ k", "y ~ np.log(k)", "k ~ x"):
-        with pytest.raises(DataError, match=r"'k'.*convert_categoricals=False"):
+    for formula in ("y ~ k", "y ~ np.log(k)", "k ~ x", "y ~ year"):
+        with pytest.raises(DataError, match=r"'(k|year)'.*convert_categoricals=False"):
             model(formula, read)
 
 

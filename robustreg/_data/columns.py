@@ -94,7 +94,10 @@ def codes_and_levels(column: pd.Series, label: str) -> tuple[Ints, list[Hashable
         try:
             codes, uniques = pd.factorize(column)
         except TypeError:
-            raise DataError(f"{label} holds lists or the like; it needs one value a row") from None
+            odd = next(value for value in column if not pd.api.types.is_hashable(value))
+            raise DataError(
+                f"{label} holds a {type(odd).__name__}; it needs one number, text or NaN in each row"
+            ) from None
     position: dict[Hashable, int] = {}
     merged = [position.setdefault(canonical(level), len(position)) for level in uniques.tolist()]
     return codes if len(position) == len(merged) else np.array([*merged, -1])[codes], list(position)
@@ -133,12 +136,12 @@ def require_numbers(column: pd.Series, label: str, remedy: str = "") -> Floats:
     if kind in ("float", "integer", "boolean"):
         return to_floats(column)
     if kind == "date":
-        raise DataError(_date_message(label))
-    values = column.dropna().unique().tolist()
+        raise DataError(f"{_date_message(label)} {remedy}".strip())
+    values = sorted(codes_and_levels(column, label)[1], key=lambda each: not isinstance(each, str))
     if kind == "text" and (cause := _why_numbers_are_text(values)):
         raise DataError(f"{label} must be numeric, but was read as text: {cause}")
-    if kind == "category" and (cause := _why_numbers_are_categories(values)):
-        raise DataError(f"{label} {cause}")
+    if kind == "category":
+        check_categories(column, label)
     holds = {"category": "categories", "complex": "complex numbers"}.get(kind, "text")
     raise DataError(
         f"{label} must be numeric, but holds {holds} such as {listed(values[:3])}. {remedy}".strip()
@@ -152,8 +155,6 @@ def check_factor(name: str, kind: Kind, levels: Sequence[Hashable]) -> None:
         raise DataError(f"{label} holds complex numbers; use its real part or its modulus")
     if kind == "date":
         raise DataError(f"{_date_message(label)} {override}")
-    if kind == "category" and (cause := _why_numbers_are_categories(levels)):
-        raise DataError(f"{label} {cause} {override}")
     if kind != "text":
         return
     texts = [str(level) for level in levels]
@@ -171,8 +172,9 @@ def check_factor(name: str, kind: Kind, levels: Sequence[Hashable]) -> None:
         raise DataError(f"{label} looks numeric, but was read as text: {cause} {override}")
     if blanks := [text for text in texts if _is_blank(text)]:
         raise DataError(
-            f"{label} has the level {blanks[0]!r}, which looks like a missing value. Read the file "
-            f"with na_values=[{blanks[0]!r}], or write C({name}) to keep it as a level."
+            f"{label} has the level {blanks[0]!r}, which looks like a missing value. Replace it "
+            f"with NaN, as na_values=[{blanks[0]!r}] does on reading, or write C({name}) to "
+            "keep it as a level."
         )
     spellings = defaultdict(list)
     for level, text in zip(levels, texts, strict=True):
@@ -193,15 +195,21 @@ def _are_bands(texts: list[str]) -> bool:
     return bool(bands) and all(text.strip().isdigit() for text in others)
 
 
-def _why_numbers_are_categories(levels: Sequence[Hashable]) -> str | None:
-    """pandas reads a Stata or SPSS number as categories if any of its values has a label."""
-    labels = [level for level in levels if isinstance(level, str)]
-    if not labels or not any(isinstance(level, int | float) for level in levels):
-        return None
-    return (
-        f"is a number with labels for only some values, such as {listed(labels, 3)}. Read the file "
-        "with convert_categoricals=False, and set any codes for missing values to NaN."
-    )
+def check_categories(column: pd.Series, label: str, remedy: str = "") -> None:
+    """pandas reads a Stata or SPSS number as categories if it has any value label, even unused.
+
+    Those from Stata are ordered, and those from SPSS are floats.
+    """
+    levels = column.cat.categories.tolist()
+    numbers = [level for level in levels if type(level) in (int, float)]
+    is_partly_labelled = bool(numbers) and any(isinstance(level, str) for level in levels)
+    is_measured = column.cat.ordered or column.cat.categories.dtype.kind == "f"
+    if is_partly_labelled or (is_measured and len(numbers) > MOST_BANDS):
+        raise DataError(
+            f"{label} holds numbers as categories ({listed(levels[::-1], 3)}), as when a Stata "
+            "or SPSS variable has labels for only some values. Read the file with "
+            f"convert_categoricals=False, and set any codes for missing values to NaN. {remedy}".strip()
+        )
 
 
 def _date_message(label: str) -> str:
@@ -223,7 +231,7 @@ def _mostly(pattern: re.Pattern[str], texts: Sequence[str]) -> bool:
 
 def _why_numbers_are_text(values: Sequence[Hashable]) -> str | None:
     texts = [str(value) for value in values]
-    if not _mostly(_NUMBER, texts):
+    if not _mostly(_NUMBER, texts) or _mostly(_DATE, texts):
         return None
     parsed = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce")
     unread = [text for text, failed in zip(texts, parsed.isna(), strict=True) if failed]

@@ -1,7 +1,9 @@
 """The data that a formula is evaluated on."""
 
+import unicodedata
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,11 @@ class Table:
             Rows(n_given=len(data), given_index=data.index, frame=data.copy(deep=False)), extras
         )
 
+    @cached_property
+    def spellings(self) -> dict[str, Hashable]:
+        """The labels as Python would normalise them in code."""
+        return {unicodedata.normalize("NFKC", str(label)): label for label in self.labels}
+
     def whole(self) -> "Table":
         """With every row that was given."""
         return self if self.rows.used is None else self.take(None)
@@ -57,7 +64,7 @@ class Table:
 
     def require_rows(self, result: Any, code: str) -> Any:
         """What `code` gave, as a Series or a matrix with these rows."""
-        if np.ndim(result) not in (1, 2) or len(result) != len(self):
+        if np.ndim(result) not in (1, 2) or len(result) != len(self) or 0 in np.shape(result)[1:]:
             raise FormulaError(
                 f"{code} must give a value for each of the {len(self)} rows, but gives "
                 f"{type(result).__name__} of shape {np.shape(result)}."

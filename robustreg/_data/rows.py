@@ -78,9 +78,11 @@ class Rows:
         column = self.frame[label]
         if column.ndim != 1:
             raise DataError(f"The data have more than one column named {label!r}; rename them")
-        if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):  # a dictionary
-            categories = column.array.__arrow_array__().to_pandas().array
-            column = pd.Series(categories, column.index, name=label)
+        if isinstance(column.dtype, pd.ArrowDtype) and (
+            column.dtype.kind in "Mm" or hasattr(column.dtype.pyarrow_dtype, "ordered")
+        ):  # as pandas' own dates and categories
+            converted = column.array.__arrow_array__().to_pandas(date_as_object=False)
+            column = converted.set_axis(column.index).rename(label)
         return column if self.used is None else column.iloc[self.used]
 
     def align(self, value: Any, name: str) -> Aligned:

@@ -134,9 +134,9 @@ def _values_state(values: Mapping[str, object], n_given: int) -> dict[str, str |
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, part: object) -> None:
-            size = len(part) if isinstance(part, pd.DataFrame | pd.Series | list) else 0
-            size = len(np.atleast_1d(part)) if isinstance(part, np.ndarray) else size
-            is_data = size >= n_given if isinstance(part, pd.DataFrame) else size == n_given
+            shape = (len(part),) if isinstance(part, list) else getattr(part, "shape", None)
+            size = shape[0] if isinstance(shape, tuple) and shape else 0
+            is_data = size == n_given or (size > n_given and hasattr(part, "columns"))
             if is_data and n_given >= FEWEST_IDENTIFIED:
                 raise pickle.PicklingError("it holds the user's rows")
 

@@ -14,7 +14,8 @@ import pandas as pd
 
 from robustreg._data.arrays import require_finite
 from robustreg._data.formula.build import warn_of_missing
-from robustreg._data.formula.factors import Coded, Factor, Values, is_missing, learn_transforms
+from robustreg._data.formula.evaluation import learn_transforms
+from robustreg._data.formula.factors import Coded, Factor, Values, is_missing
 from robustreg._data.formula.parsing import parse
 from robustreg._data.formula.terms import Terms, complete_rows, encode, evaluate, plan_terms
 from robustreg._data.frames import Table
@@ -100,7 +101,8 @@ def learn_formula(formula: str, frame: dd.DataFrame, namespace: Mapping[str, obj
     # Transforms learn from the rows that the model uses, which they may themselves reduce.
     judges = [factor for factor in factors if not factor.expression.calls]
     for _ in range(2):
-        n_seen = learn_transforms(factors, partial(_complete_parts, frame, judges), is_whole=False)
+        chunks = partial(_complete_parts, frame, judges)
+        n_seen = learn_transforms([factor.expression for factor in factors], chunks, is_whole=False)
         survey = run_pass(frame, surveyor.survey, surveyor.merge)
         if survey is None or not survey.n_rows:
             raise DataError(

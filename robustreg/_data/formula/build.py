@@ -1,13 +1,15 @@
 """From a formula and a frame to clean observations."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import patsy
 
 from robustreg._arguments import warn
 from robustreg._data.arrays import describe_rows, missing_rows, require_finite
-from robustreg._data.formula.factors import Factor, Values, is_missing, learn_transforms
+from robustreg._data.formula.evaluation import learn_transforms
+from robustreg._data.formula.factors import Factor, Values, is_missing
 from robustreg._data.formula.parsing import parse
 from robustreg._data.formula.terms import evaluate, plan_terms
 from robustreg._data.frames import Table
@@ -70,6 +72,7 @@ def _evaluate(
     stateful = [factor for factor in factors if factor.expression.calls]
     values = evaluate([each for each in factors if each not in stateful], table, is_learning=True)
     keep = _complete(values, table, ~missing_rows(weights.given(), len(table)), remedy)
+    expressions = [factor.expression for factor in stateful]
     # center() and the splines learn from the rows that the model uses, which they may reduce.
     for _ in range(2 if stateful else 0):
         at = np.flatnonzero(keep) if table.rows.used is None else table.rows.used[keep]
@@ -77,7 +80,7 @@ def _evaluate(
         if weights.counts is not None:
             check_expansion(counts[keep], stateful[0].name())
             at = at.repeat(counts[keep].astype(np.intp))
-        n_seen = learn_transforms(stateful, [(table.whole(), at)].copy, is_whole=True)
+        n_seen = learn_transforms(expressions, partial(iter, [(table.whole(), at)]), is_whole=True)
         values |= (learnt := evaluate(stateful, table, is_learning=True))
         keep = _complete(learnt, table, keep, remedy)
         if n_seen == counts[keep].sum():

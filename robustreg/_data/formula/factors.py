@@ -1,6 +1,6 @@
 """The values of a formula's factors: columns of numbers, or codes into a list of levels."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,13 +14,14 @@ from robustreg._data.arrays import as_floats, missing_rows, require_finite
 from robustreg._data.columns import (
     Kind,
     canonical,
+    check_categories,
     check_factor,
     codes_and_levels,
     kind_of,
     require_numbers,
 )
-from robustreg._data.formula import transforms
-from robustreg._data.formula.expression import Declared, Expression
+from robustreg._data.formula.evaluation import Declared, compute
+from robustreg._data.formula.expression import Expression
 from robustreg._data.formula.steps import Result
 from robustreg._data.frames import Table
 from robustreg._typing import Bools, Floats, Ints
@@ -68,15 +69,12 @@ class Factor:
         """The values in the table's selected rows. Code sees all the rows that were given."""
         if self.expression.is_column:
             return self._read(table[self.columns[self.expression.source]])
-        values, used = (
-            self._read(self.expression.evaluate(table.whole(), is_learning)),
-            table.rows.used,
-        )
-        if used is None:
+        values = self._read(compute(self.expression, table.whole(), is_learning))
+        if (used := table.rows.used) is None:
             return values
-        return (
-            values._replace(codes=values.codes[used]) if isinstance(values, Coded) else values[used]
-        )
+        if isinstance(values, Coded):
+            return values._replace(codes=values.codes[used])
+        return values[used]
 
     def _read(self, result: Result) -> Values:
         label = f"The response {self.name()!r}" if self.is_response else repr(self.name())
@@ -90,6 +88,8 @@ class Factor:
         elif is_number or (kind := kind_of(result)) in ("float", "integer"):
             values = require_numbers(result, label)[:, None]
         else:
+            if kind == "category":
+                check_categories(result, label, f"If it is a factor, write C({self.name()}).")
             codes, levels = codes_and_levels(result, label)
             return Coded(
                 codes=codes, levels=levels, is_ordered=kind == "category", kind=kind, contrast=None
@@ -110,7 +110,7 @@ class Factor:
             return
         seen = [values.levels[code] for code in np.flatnonzero(np.bincount(values.codes[keep]))]
         if values.kind is not None:
-            check_factor(self.name(), values.kind, values.levels if values.is_ordered else seen)
+            check_factor(self.name(), values.kind, seen)
         self.levels = seen if values.is_ordered else _sorted(seen)
         if values.contrast is not None:
             given = values.levels if values.is_ordered else _sorted(values.levels)
@@ -153,31 +153,6 @@ class Factor:
         if not isinstance(values, Coded):
             return values
         return patsy.builtins.C(np.array([*values.levels, None], dtype=object)[values.codes])
-
-
-def learn_transforms(
-    factors: list[Factor], chunks: Callable[[], Iterable[tuple[Table, Ints]]], is_whole: bool
-) -> int:
-    """Teach center() and its like from the given rows of each table, and count the most seen.
-
-    Only from a table that `is_whole` can their arguments learn statistics too.
-    """
-    most = 0
-    for turn in range(max(len(factor.expression.calls) for factor in factors)):
-        lessons = [
-            (factor.expression, call, factor.expression.pupil(call))
-            for factor in factors
-            for call in factor.expression.calls[turn : turn + 1]
-        ]
-        counts = np.zeros(len(lessons), dtype=int)
-        for table, at in chunks():
-            counts += [
-                each.teach(call, pupil, table, at, is_whole) for each, call, pupil in lessons
-            ]
-        for (each, call, pupil), count in zip(lessons, counts, strict=True):
-            each.learnt[call] = transforms.finished(pupil, each.code, count)
-        most = max(most, counts.max())
-    return most
 
 
 def _declared(box: Result, name: str) -> Coded:

@@ -18,7 +18,7 @@ from patsy.desc import Evaluator
 from patsy.parse_formula import parse_formula
 
 from robustreg._data.columns import canonical
-from robustreg._data.formula.expression import PATSY_NAMES, Expression, is_quoted, names_in
+from robustreg._data.formula.expression import PATSY_NAMES, Expression, is_quoted, names_in, parsed
 from robustreg._data.formula.factors import Factor
 from robustreg._data.formula.parts import BAR_ADVICE, split
 from robustreg._data.frames import Table
@@ -94,7 +94,7 @@ class _Binder(ast.NodeTransformer):
     def bound(self) -> Expression:
         if self.code.isidentifier() and self.code in self.table:
             return Expression(code=self.code, source=self.code, columns={self.code: self.code})
-        self.root = ast.parse(self.code, mode="eval").body
+        self.root = parsed(self.code)
         nodes = list(ast.walk(self.root))
         if any(isinstance(node, ast.BitXor) for node in nodes):
             raise FormulaError(f"In {self.code}, ^ is not a power. Write a square as I(x**2).")
@@ -117,8 +117,8 @@ class _Binder(ast.NodeTransformer):
             return _quoted(str(label))
         if isinstance(node, ast.Name):
             self._resolve(node)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            node.value = unicodedata.normalize("NFC", node.value)
+        elif isinstance(node, ast.Constant):
+            node.value = canonical(node.value)
         elif isinstance(node, ast.Call | ast.Subscript | ast.Attribute) and self._fold(node):
             return _quoted(ast.unparse(node))
         return self.generic_visit(node)
@@ -128,9 +128,7 @@ class _Binder(ast.NodeTransformer):
             return None
         if name.id in self.table:
             return name.id
-        # Python normalises identifiers, so a name may not be spelt as its column is.
-        spellings = {unicodedata.normalize("NFKC", str(each)): each for each in self.table.labels}
-        return spellings.get(unicodedata.normalize("NFKC", str(name.id)))
+        return self.table.spellings.get(unicodedata.normalize("NFKC", str(name.id)))
 
     def _is_callers(self, name: str) -> bool:
         is_patsys = name in PATSY_NAMES and self.namespace.get(name) is vars(patsy.builtins)[name]

@@ -20,7 +20,8 @@ Step: TypeAlias = Callable[[Inputs], Result]
 # nanoseconds the pairs are a second apart, in the years 1716 and 2223.
 _FAR, _GAP = 8 * 10**18, 10**9
 _STAND_INS = (-_FAR - _GAP, -_FAR, 0, _GAP, _FAR, _FAR + _GAP)
-_NAN_AS_INTEGER = np.iinfo(np.int64).min
+_INTEGERS = np.iinfo(np.int64)  # a cast makes NaN the least of them
+_EXACT = 2**53  # floats hold every whole number up to here
 
 
 def run(step: Step, inputs: Inputs, index: pd.Index) -> Result:
@@ -28,10 +29,10 @@ def run(step: Step, inputs: Inputs, index: pd.Index) -> Result:
     gaps = missing_rows(inputs.values(), len(index))
     if not gaps.any():
         return step(inputs)
-    flags = {name: each for name, each in inputs.items() if _dtype(each) == "boolean"}
+    flags = {name: each for name, each in inputs.items() if dtype_of(each) == "boolean"}
     try:
         result = step(inputs)
-        flags = {} if _dtype(result) in ("bool", "boolean") else flags  # pandas' logic allows NA
+        flags = {} if dtype_of(result) in ("bool", "boolean") else flags  # pandas' logic allows NA
     except Exception:  # as np.where and astype(int) refuse a missing value
         inputs = inputs | {name: flag.fillna(False).astype(bool) for name, flag in flags.items()}
         if (result := _attempt(step, inputs)) is None:
@@ -61,9 +62,10 @@ def on_rows(step: Step, inputs: Inputs, rows: Bools, index: pd.Index) -> Result:
     if not len(at):
         return pd.Series(np.nan, index)
     values = np.asarray(step(inputs if rows.all() else take(inputs, at)))
-    if values.ndim == 1:
-        return pd.Series(values, at).reindex(range(len(index))).set_axis(index)
-    return values if rows.all() else pd.DataFrame(values, at).reindex(range(len(index))).to_numpy()
+    if not rows.all():
+        position = np.where(rows, np.cumsum(rows) - 1, -1)
+        values = pd.api.extensions.take(values, position, allow_fill=True)
+    return pd.Series(values, index) if values.ndim == 1 else values
 
 
 def has_rows(value: Result, index: pd.Index) -> bool:
@@ -88,14 +90,16 @@ def _hides(step: Step, inputs: Inputs, flags: Inputs, result: Result) -> Bools:
     """
     same = partial(same_rows, n_rows=len(result))
     is_own = same(_attempt(step, inputs), result)  # unlike a lag, which is another row's
-    is_forced = _dtype(result).startswith(("bool", "int", "uint")) and _dtype(result) != "boolean"
+    is_forced = (
+        dtype_of(result).startswith(("bool", "int", "uint")) and dtype_of(result) != "boolean"
+    )
     hidden = np.zeros(len(result), dtype=bool)
     for true in [*([name] for name in flags), flags, []] if flags else []:
         settled = {name: flag.fillna(name in true).astype(bool) for name, flag in flags.items()}
         hidden |= is_own & ~same(_attempt(step, inputs | settled), result)
     for name, each in inputs.items():
         gaps = missing_rows([each], len(result))
-        if not gaps.any() or _dtype(each) == "boolean" or (each.ndim == 2 and not is_forced):
+        if not gaps.any() or dtype_of(each) == "boolean" or (each.ndim == 2 and not is_forced):
             continue
         answers = [_attempt(step, inputs | {name: _filled(each, number)}) for number in _STAND_INS]
         if any(np.shape(answer) != np.shape(result) for answer in answers):
@@ -107,7 +111,7 @@ def _hides(step: Step, inputs: Inputs, flags: Inputs, result: Result) -> Bools:
             sorts |= shares[:2].all(axis=0) | shares[-2:].all(axis=0)
         elif not is_forced:  # np.where(c, x, 0) ignores x in some rows, whatever it is
             sorts &= ~shares.all(axis=0)
-        is_cast = same(result, [*map(str, each)]) | same(result, [_NAN_AS_INTEGER] * len(result))
+        is_cast = same(result, [*map(str, each)]) | same(result, [_INTEGERS.min] * len(result))
         hidden |= gaps & (is_own & sorts | is_cast)
     return hidden
 
@@ -127,16 +131,19 @@ def _filled(values: Result, number: int) -> Result:
 
 def _without_overflow(step: Step, inputs: Inputs) -> Result:
     """Whole numbers stay whole, for labels and masks, unless floats give another answer."""
-    whole = [name for name, each in inputs.items() if _dtype(each).lower().startswith("int")]
-    if not whole:
+    floats = {k: v.astype(float) for k, v in inputs.items() if dtype_of(v)[:3] in ("int", "Int")}
+    if not floats:
         return step(inputs)
-    real = _attempt(step, inputs | {name: inputs[name].astype(float) for name in whole})
-    if _dtype(real) != "float64":
+    real = _attempt(step, inputs | floats)
+    if dtype_of(real) != "float64":
         return step(inputs)
-    result = _attempt(step, inputs)
-    return (
-        result if same_rows(result, real, len(np.atleast_1d(real)), tolerant=True).all() else real
-    )
+    if (result := _attempt(step, inputs)) is None:
+        return real
+    is_rounded = any((np.abs(np.asarray(each)) > _EXACT).any() for each in floats.values())
+    if is_rounded and not (np.abs(np.asarray(real)) > _INTEGERS.max).any():
+        return result  # floats would lose the last digits of a long identifier
+    agrees = same_rows(result, real, len(np.atleast_1d(real)), tolerant=True)
+    return result if agrees.all() else real
 
 
 def _agrees_alone(step: Step, inputs: Inputs, result: Result, at: np.ndarray) -> Bools:
@@ -151,6 +158,6 @@ def _attempt(step: Step, inputs: Inputs) -> Result:
         return None
 
 
-def _dtype(value: Result) -> str:
+def dtype_of(value: Result) -> str:
     is_frame = isinstance(value, pd.DataFrame)
     return str(value.to_numpy().dtype if is_frame else getattr(value, "dtype", ""))

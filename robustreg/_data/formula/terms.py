@@ -22,7 +22,8 @@ from robustreg.exceptions import DataError, EmptyCellWarning, FormulaError
 # Fewer rows than this may well have a level each without being identified by it.
 FEWEST_IDENTIFIED = 21
 # A column of a coding is a combination of others if this little of its length is left.
-ALIASED = 1e-8
+ALIASED = 1e-6
+RIDGE = 1e-10  # far below that, and far above rounding
 
 Encoded = Mapping[str, np.ndarray]
 
@@ -151,22 +152,14 @@ class Terms:
 
     def _aliased(self, term: list[str], seen: dict[str, Ints]) -> set[str]:
         """Among the columns of the term and its margins, judged on the cells `seen` alone."""
-        n_cells, aliased = len(next(iter(seen.values()))), set()
-        bases: dict[Hashable, Floats] = {}  # one for each product of numeric columns
+        ones = np.ones(len(next(iter(seen.values()))))
+        blocks: dict[Hashable, dict[str, Floats]] = {}  # one for each product of numeric columns
         for name, subterm, choice in self._products():
             numeric = {k: j for k, j in choice.items() if k not in subterm.codings}
-            if {*numeric, *seen} != set(term) or not set(subterm.codings) <= set(seen):
-                continue
-            parts = [matrix[seen[k], choice[k]] for k, (matrix, _) in subterm.codings.items()]
-            rest = column = np.prod([np.ones(n_cells), *parts], axis=0)
-            basis = bases.get(key := frozenset(numeric.items()), np.empty((0, n_cells)))
-            for _ in range(2 if column.any() else 0):  # once leaves rounding errors behind
-                rest = rest - basis @ rest @ basis
-            if np.linalg.norm(rest) <= ALIASED * np.linalg.norm(column):
-                aliased.add(name)
-            else:
-                bases[key] = np.vstack([basis, rest / np.linalg.norm(rest)])
-        return aliased
+            if {*numeric, *seen} == set(term) and set(subterm.codings) <= set(seen):
+                parts = [matrix[seen[k], choice[k]] for k, (matrix, _) in subterm.codings.items()]
+                blocks.setdefault(frozenset(numeric.items()), {})[name] = np.prod([ones, *parts], 0)
+        return {name for block in blocks.values() for name in set(block) - _independent(block)}
 
     def _products(self) -> Iterator[tuple[str, Subterm, dict[str, int]]]:
         """Each column of the design: its name, its subterm, and which column of each factor."""
@@ -265,6 +258,16 @@ def plan_terms(
             EmptyCellWarning,
         )
     return plan
+
+
+def _independent(columns: dict[str, Floats]) -> set[str]:
+    """Those that are no combination of earlier ones. The ridge keeps QR going past one that is."""
+    units = {name: each / np.linalg.norm(each) for name, each in columns.items() if each.any()}
+    if not units:
+        return set()
+    matrix = np.vstack([np.column_stack([*units.values()]), RIDGE * np.eye(len(units))])
+    lengths = np.abs(np.diagonal(np.linalg.qr(matrix, mode="r")))
+    return set(itertools.compress(units, lengths > ALIASED))
 
 
 def _subterm(info: patsy.SubtermInfo) -> Subterm:
