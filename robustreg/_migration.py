@@ -82,9 +82,13 @@ def _regularized(fit: State, choices: State) -> State:
 
 
 def _resistant(kind: str, fit: State, estimator: State) -> State:
+    # LTS flagged the rows far from its raw fit.
+    prefix, cutoff = ("start_", 2.2414027276049473) if kind == "lts" else ("", 2.5)
+    resid, scale = fit[f"{prefix}resid"], fit[f"{prefix}scale"]
+    flagged = None if resid is None else np.abs(resid) > cutoff * scale
     return {
         CLASS: f"{kind.upper()}Results",
-        "rows": {CLASS: "ResistantRows", **_pick(fit, "resid start_resid")},
+        "rows": {CLASS: "ResistantRows", "flagged": flagged, **_pick(fit, "resid start_resid")},
         "settings": estimator,
         "robust_scale": fit["scale"],
         **_pick(fit, "objective start_params start_scale converged exact"),

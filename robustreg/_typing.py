@@ -22,5 +22,3 @@ Label: TypeAlias = Hashable
 Options: TypeAlias = Mapping[str, Any]
 # Plain values and NumPy arrays, as they are saved.
 State: TypeAlias = dict[str, Any]
-
-Batched: TypeAlias = Any

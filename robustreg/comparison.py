@@ -52,8 +52,7 @@ def compare(
     methods : sequence of str
         The columns: by default "OLS", "Huber", "adaptive", "one-step", "two-step", "LAD", "LTS"
         and "MM", and on request "filtered Huber", "filtered LAD" and "filtered LTS". "Huber" is
-        the classical fit, with tau at 1.345 MADs and no intercept correction. LTS always has
-        bootstrap errors, so leave it out where the data are large.
+        the classical fit, with tau at 1.345 MADs and no intercept correction.
     cov_type, cov_kwds, interval
         As in :meth:`AdaptiveHuberRLM.fit`.
     stars : bool
@@ -82,10 +81,7 @@ def compare(
     )
     facts = pd.DataFrame({name: _facts(name, fit) for name, fit in results.items()})
     table.tables[0] = pd.concat([table.tables[0], facts[(facts != "").any(axis=1)]])
-    others = "; bootstrap for LTS" * any(
-        fit.cov_type.lower() != cov_type.lower() for fit in results.values()
-    )
-    table.extra_txt[0] = f"Standard errors ({cov_type}{others}) in parentheses."
+    table.extra_txt[0] = f"Standard errors ({cov_type}) in parentheses."
     if shared.n_missing:
         table.add_text(f"{shared.n_missing} row(s) with missing values were dropped.")
     return Comparison(table, results)

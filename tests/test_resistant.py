@@ -66,7 +66,7 @@ def bad_leverage(seed, share, n=200, d=5, distance=10):
 @pytest.mark.parametrize("name", CLASSICS)
 def test_classic_data_against_r(name):
     wanted, data = reference("resistant")[name], classic(name)
-    lts, mm = rr.LTS(*data).fit(), rr.MM(*data).fit()
+    lts, mm = rr.LTS(*data).fit(), rr.MM(*data).fit(cov_type="HC0")
     assert lts.h == wanted["h"]
     assert lts.objective <= wanted["lts_objective"] * (1 + 1e-10)
     assert_allclose(
@@ -232,11 +232,12 @@ def test_the_shared_interface(frame, fit):
     assert str(pickle.loads(saved).summary()) == str(found.summary())
 
 
-@pytest.mark.parametrize("model", [rr.LAD, rr.MM, rr.FilteredRLM])
+@pytest.mark.parametrize("model", [rr.LAD, rr.LTS, rr.MM, rr.FilteredRLM])
 def test_formula_errors_agree_with_the_bootstrap(model):
     y, design = sample(0, n=1500, d=1)
     found = model(y * np.exp(design[:, 1] / 4), design).fit()
-    assert_allclose(found.bse[1], found.get_robustcov_results("bootstrap", n_boot=120).bse[1], 0.25)
+    resampled = found.get_robustcov_results("bootstrap", n_boot=600 if model is rr.LAD else 120)
+    assert_allclose(found.bse[1], resampled.bse[1], 0.25)
 
 
 def test_a_search_that_runs_out_of_steps_says_so(monkeypatch):
@@ -330,7 +331,7 @@ def test_compare_includes_them():
     methods = ["OLS", "LAD", "LTS", "MM", "filtered Huber", "filtered LAD"]
     table = rr.compare("log_light ~ log_temperature", rr.datasets.load_stars(), methods)
     assert [fit.params.iloc[1] > 0 for fit in table.results.values()] == [False, False, *[True] * 4]
-    assert "bootstrap for LTS" in str(table)
+    assert "Standard errors (HC3) in" in str(table)
 
 
 def test_empirical_influence_is_linear_bounded_or_redescending(frame):
@@ -364,7 +365,7 @@ def test_breakdown_points():
         (rr.LTS, {"trim": 0.6}, "trim must be a share from 0 to 0.5"),
         (rr.LTS, {"n_trim": 70}, "n_trim must be"),
         (rr.LTS, {"trim": 0.1, "n_trim": 3}, "not both"),
-        (rr.LTS, {"cov_type": "HC3"}, 'must be "bootstrap" for LTS'),
+        (rr.LTS, {"cov_type": "HC3", "reweight": False}, 'must be "bootstrap" with'),
         (rr.MM, {"start": "ols"}, "start must be one of"),
         (rr.MM, {"n_starts": 0}, "n_starts"),
         (rr.LAD, {"interval": "skew"}, "only a mean"),
@@ -400,7 +401,7 @@ def test_errors_of_a_level_of_two_rows():
         y, design = sample(3 * seed + 2, 200, 2)
         design[:, 2] = np.arange(200) < 2
         assert rr.LAD(y, design).fit().bse[2] < 6
-    assert "HC3" in rr.MM(*classic("wood")).fit().summary().extra_txt
+    assert "HC3" in rr.MM(*classic("wood")).fit(cov_type="HC0").summary().extra_txt
 
 
 def test_filter_on_collinear_curved_and_tied_columns():

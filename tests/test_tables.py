@@ -104,7 +104,7 @@ def test_compare_sets_the_methods_side_by_side(frame):
         "LTS",
         "MM",
     ]
-    assert table.results["LTS"].cov_kwds["scheme"] == "cluster"
+    assert table.results["LTS"].cov_type == table.results["MM"].cov_type
     groups = frame.firm.drop(3)
     ols = smf.ols("y ~ half(x)", frame).fit(
         cov_type="cluster", cov_kwds={"groups": groups}, use_t=True

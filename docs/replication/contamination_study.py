@@ -74,8 +74,7 @@ def bad_leverage(seed, share):
 def covers(seed, n, errors):
     rng = np.random.default_rng(seed)
     y, design = errors(rng, n), sm.add_constant(rng.normal(size=(n, 3)))
-    fits = [model(y, design).fit() for model in (rr.LAD, rr.MM, rr.FilteredRLM)]
-    fits.append(rr.LTS(y, design).fit(n_starts=100, cov_kwds={"n_boot": 40}))
+    fits = [model(y, design).fit() for model in (rr.LAD, rr.MM, rr.FilteredRLM, rr.LTS)]
     return np.mean([fit.pvalues[1:] > 0.05 for fit in fits], axis=1)
 
 

@@ -24,17 +24,14 @@ EMPTY_REACH = 9
 WILDEST = 1e6
 # No row's curvature falls below this, which keeps the Hessian invertible.
 FLATTEST = 1e-7
+# Normal errors in a small level are often clipped a little. Below this curvature it is worth a note.
+ROUGH = 0.5
 
 
-def mend_thin_levels(
-    influence: Influence, resid: Floats, least_reach: float | None = None
-) -> Influence:
-    """Give thin levels' rows the curvature at which clipped residuals count as much as whole ones.
-
-    `least_reach` says that some row's reach exceeds it, and that such rows are thin.
-    """
+def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
+    """Give thin levels' rows the curvature at which clipped residuals count as much as whole ones."""
     design, sampling = influence.design, influence.sampling
-    if least_reach is None and design.is_regular(influence.hessian):
+    if design.is_regular(influence.hessian):
         rows = np.flatnonzero(influence.leverage > THIN_LEVERAGE)
         unclipped = weigh(design.leverages(rows), None if sampling is None else sampling[rows])
         if not _is_left_alone(influence.leverage[rows], unclipped).any():
@@ -44,7 +41,7 @@ def mend_thin_levels(
     inside = inside * ~_is_left_alone(leverage, weigh(design.leverages(), sampling))
     whitened = design.matrix @ whitening(gram(design.matrix, weigh(inside, design.weights)) + floor)
     reach = np.vecdot(whitened, whitened)
-    thin = np.flatnonzero(weigh(reach, sampling) > (least_reach or EMPTY_REACH))
+    thin = np.flatnonzero(weigh(reach, sampling) > EMPTY_REACH)
     directions = whitened[thin] / np.sqrt(reach[thin, None])
     weights = None if design.weights is None else design.weights[thin]
 
@@ -57,7 +54,8 @@ def mend_thin_levels(
     whole = level_size(resid[thin].clip(-limit, limit) / influence.unit)
     curvature[thin] = (level_size(influence.psi[thin]) / whole).clip(FLATTEST, 1)
     hessian = gram(design.matrix, weigh(curvature, design.weights))
-    return replace(influence, curvature=curvature, hessian=hessian, thin=True)
+    is_rough = bool((curvature[thin] < ROUGH).any())
+    return replace(influence, curvature=curvature, hessian=hessian, thin=is_rough)
 
 
 def _is_left_alone(leverage: Floats, unclipped: Floats) -> Bools:

@@ -46,13 +46,9 @@ def observe(formula: str, data: object, options: Options) -> Observations:
 
 
 def fit_named(name: Estimator, data: Observations, **inference: Any) -> RobustResults:
-    """Estimators that are not means get Wald intervals for "skew", and LTS the nearest bootstrap."""
+    """Estimators that are not means get Wald intervals for "skew"."""
     if name.endswith(("LAD", "LTS", "MM")) and inference.get("interval") == "skew":
         inference["interval"] = "wald"
-    if name.endswith("LTS") and (cov_type := inference.get("cov_type", "bootstrap")) != "bootstrap":
-        given = inference.get("cov_kwds") or {}
-        like = {"cluster": {"groups": given.get("groups")}, "HAC": {"scheme": "block"}}
-        inference |= {"cov_type": "bootstrap", "cov_kwds": like.get(cov_type)}
     if name.startswith("filtered"):
         estimator: Any = name.split()[1].lower()
         return FilteredRLM(data, None).fit(estimator, **inference)

@@ -10,14 +10,17 @@ import numpy as np
 
 from robustreg._solvers.linalg.sums import inner, weigh
 from robustreg._solvers.losses import Tukey
-from robustreg._typing import Batched, Floats
+from robustreg._solvers.order import NORMAL_QUARTILE
+from robustreg._typing import Floats
 
 # The biweight's threshold at which an M-scale with 50% breakdown estimates a normal sigma.
 TUKEY_50 = 1.54764
 LEAST_SCALE = 1e-30
+# Newton's method for the scale overshoots where the loss is flat, so its steps are kept short.
+LARGEST_LOG_STEP, LEAST_SLOPE = 0.4, 1e-3
 
 
-def order_statistic(sizes: Batched, weights: Floats | None, share: float) -> Batched:
+def order_statistic(sizes: Floats, weights: Floats | None, share: float) -> Floats:
     """In each column, the least value at or below which lies `share` of the weight."""
     if weights is None:
         rank = max(round(share * len(sizes)), 1) - 1
@@ -34,7 +37,7 @@ class Trimmed:
 
     share: float
 
-    def __call__(self, resid: Batched, weights: Floats | None) -> tuple[Batched, Batched]:
+    def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
         squares = resid * resid
         cut = order_statistic(squares, weights, self.share)
         column = None if weights is None else weights[:, None]
@@ -60,18 +63,19 @@ class BiweightScale:
 
     mean_loss: float
 
-    def __call__(self, resid: Batched, weights: Floats | None) -> tuple[Batched, Batched]:
+    def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
         shares = np.ones(len(resid)) if weights is None else weights
         shares = shares / shares.sum()
         middle = order_statistic(np.abs(resid), weights, 1 - self.mean_loss)
-        scale = np.maximum(middle / 0.6745, LEAST_SCALE)
+        scale = np.maximum(middle / NORMAL_QUARTILE, LEAST_SCALE)
         for _ in range(100):
             room = Tukey(TUKEY_50 * scale).room(resid)
             squared = room * room
             cubed = shares @ (squared * room)
             # Newton's step in the logarithm of the scale.
-            step = (1 - cubed - self.mean_loss) / np.maximum(6 * (shares @ squared - cubed), 1e-3)
-            previous, scale = scale, np.maximum(scale * np.exp(step.clip(-0.4, 0.4)), LEAST_SCALE)
+            slope = np.maximum(6 * (shares @ squared - cubed), LEAST_SLOPE)
+            step = ((1 - cubed - self.mean_loss) / slope).clip(-LARGEST_LOG_STEP, LARGEST_LOG_STEP)
+            previous, scale = scale, np.maximum(scale * np.exp(step), LEAST_SCALE)
             if np.abs(scale / previous - 1).max() < 1e-7:
                 break
         return weigh(squared, None if weights is None else weights[:, None]), scale
@@ -86,7 +90,7 @@ class Biweight:
 
     c: float
 
-    def __call__(self, resid: Batched, weights: Floats | None) -> tuple[Batched, Batched]:
+    def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
         room = Tukey(self.c).room(resid)
         kept = weigh(room * room, None if weights is None else weights[:, None])
         total = len(resid) if weights is None else weights.sum()
@@ -94,6 +98,15 @@ class Biweight:
 
     def tolerance(self, n_rows: int, n_columns: int) -> float:
         return 1e-10
+
+
+@dataclass(frozen=True)
+class Skipped(Biweight):
+    """As `Biweight`, for least squares that skips the rows beyond `c`."""
+
+    def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+        kept = weigh(1.0 * (np.abs(resid) <= self.c), None if weights is None else weights[:, None])
+        return kept, np.sqrt(np.average(np.minimum(resid**2, self.c**2), 0, weights))
 
 
 Criterion = Trimmed | BiweightScale | Biweight

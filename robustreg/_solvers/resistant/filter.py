@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from robustreg._solvers.linalg.conditioning import working_design
+from robustreg._solvers.linalg.conditioning import RankError, working_design
 from robustreg._solvers.linalg.sums import blocks, gram
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.resistant.lad import least_absolute
@@ -13,6 +13,13 @@ from robustreg._solvers.resistant.sample import LARGEST
 from robustreg._typing import Bools, Floats, Ints
 
 MOST_ROUNDS = 200
+# Whitening starts from this central share of the rows, then takes in all but a normal's far tail.
+CORE_SHARE, TAIL = 0.75, 0.01
+# A direction is too wide at this many times the largest variance that a normal sample would show,
+# and then loses the rows that lie this many standard deviations out.
+TOO_WIDE, FAR = 1.5, 3
+# A difference below this share of its terms is rounding error.
+ROUNDING = 1e-9
 
 
 class Filtered(NamedTuple):
@@ -76,15 +83,14 @@ def whiten_robustly(points: Floats) -> Floats:
             row /= mad(row) or 1.0
         points = rotated.T
 
-    size = max(int(0.75 * n_rows), (n_rows + n_columns + 1) // 2)
-    size = min(size, n_rows)
+    size = min(max(int(CORE_SHARE * n_rows), (n_rows + n_columns + 1) // 2), n_rows)
     lengths, inside = np.einsum("ij,ij->i", points, points), np.zeros(n_rows, dtype=bool)
     for _ in range(20):
         previous, inside = inside, lengths <= np.partition(lengths, size - 1)[size - 1]
         if np.array_equal(previous, inside):
             break
         lengths = _whitening(points, inside)[2]
-    reach = max(special.chdtri(n_columns, 0.01), np.partition(lengths, size - 1)[size - 1])
+    reach = max(special.chdtri(n_columns, TAIL), np.partition(lengths, size - 1)[size - 1])
     centre, whiten, _ = _whitening(points, lengths <= reach)
     for rows in blocks(n_rows, n_columns):
         points[rows] = (points[rows] - centre) @ whiten
@@ -122,13 +128,43 @@ def filter_until_stable(points: Floats, budget: int) -> Filtered:
     while True:
         variance, along = _projections(points, kept)
         distance = np.abs(along - median(along[kept])) * kept
-        far = np.flatnonzero(distance > 3)
-        if variance <= 1.5 * (1 + np.sqrt(n_columns / n_rows)) ** 2 or not len(far):
-            return Filtered(kept, False)
+        far = np.flatnonzero(distance > FAR)
+        if variance <= TOO_WIDE * (1 + np.sqrt(n_columns / n_rows)) ** 2 or not len(far):
+            return Filtered(kept=kept, exhausted=False)
         room = budget - np.count_nonzero(~kept)
         kept[far[np.argsort(-distance[far], kind="stable")[:room]]] = False
         if len(far) > room:
-            return Filtered(kept, True)
+            return Filtered(kept=kept, exhausted=True)
+
+
+def needed_rows(matrix: Floats, y: Floats, kept: Bools, cutoff: float) -> Bools:
+    """The dropped rows to give back where the kept ones leave some coefficient undetermined.
+
+    The kept rows fix the other coefficients, and the rows that can decide the rest do so by LAD.
+    Those within `cutoff` scales of that fit return, so that wrong ones stay out.
+    """
+    known, needed = np.arange(matrix.shape[1]), np.zeros(len(y), dtype=bool)
+    while True:
+        try:
+            design = working_design(matrix[np.ix_(kept, known)])
+            break
+        except RankError as error:
+            known = np.delete(known, list(error.groups))
+    if len(known) == matrix.shape[1]:
+        return needed
+    rest, others = matrix[:, known], np.delete(matrix, known, axis=1)
+    slopes = design.user_params(np.linalg.solve(design.gram, design.moment(others[kept])))
+    beyond = others - rest @ slopes
+    sizes = np.abs(others) + (np.abs(rest) + design.sizes) @ np.abs(slopes)
+    beyond[np.abs(beyond) <= ROUNDING * sizes] = 0
+    if not len(rows := np.flatnonzero(beyond.any(axis=1) & ~kept)):
+        return ~kept
+    params, resid, _ = least_absolute(design, y[kept])
+    gaps = y[rows] - rest[rows] @ design.user_params(params)
+    gaps = np.abs(least_absolute(working_design(beyond[rows]), gaps)[1])
+    needed[rows] = gaps <= max(cutoff * mad(resid), gaps.min())
+    # LAD may pass between two rows that disagree, and so leave their level still open.
+    return needed | needed_rows(matrix, y, kept | needed, cutoff)
 
 
 def filter_count(points: Floats, count: int, rng: np.random.Generator | None) -> Filtered:
@@ -143,4 +179,4 @@ def filter_count(points: Floats, count: int, rng: np.random.Generator | None) ->
             score /= rng.standard_exponential(len(score))
         if len(batch):
             kept[np.where(kept, score, -1).argpartition(-len(batch))[-len(batch) :]] = False
-    return Filtered(kept, False)
+    return Filtered(kept=kept, exhausted=False)

@@ -4,22 +4,34 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95
 from robustreg._solvers.order import NORMAL_QUARTILE, median
-from robustreg._solvers.resistant.criteria import Biweight, BiweightScale, Trimmed, order_statistic
+from robustreg._solvers.resistant.criteria import (
+    Biweight,
+    BiweightScale,
+    Skipped,
+    Trimmed,
+    order_statistic,
+)
 from robustreg._solvers.resistant.lad import least_absolute
 from robustreg._solvers.resistant.multistart import candidates, minimise, refine
 from robustreg._solvers.resistant.sample import Sample, Units, resistant_sample
+from robustreg._solvers.resistant.small_samples import (
+    RAW_SHORTFALL,
+    REWEIGHTED_SHORTFALL,
+    REWEIGHTING_CUTOFF,
+    REWEIGHTING_SHARE,
+    trimmed_spread,
+)
 from robustreg._typing import Floats
 
 Start = Literal["s", "lts", "lms"]
 
-# The reweighted LTS fit keeps rows within this many scales, which holds 97.5% of normal errors.
-REWEIGHTING_CUTOFF = 2.2414027276049473
+# The search for the least median runs on this many rows: rounds of so many of Lawson's steps.
+LMS_ROWS, LMS_ROUNDS, LAWSON_STEPS = 5000, 6, 25
 
 
 class ResistantFit(NamedTuple):
@@ -43,6 +55,13 @@ class ResistantFit(NamedTuple):
         return self._replace(params=params, start_params=start)
 
 
+class Stage(NamedTuple):
+    """A fit and its scale, in a `Sample`'s basis and units."""
+
+    params: Floats
+    scale: float
+
+
 @dataclass(frozen=True)
 class Lad:
     def fit(self, design: Columns, y: Floats, is_replicate: bool = False) -> ResistantFit:
@@ -52,13 +71,20 @@ class Lad:
         exact = weigh(sizes == 0, weights).sum() > (design.total + len(params)) / 2 - 1e-9
         exact = bool((exact and np.count_nonzero(sizes == 0) > len(params)) or not sizes.any())
         # The residuals that are zero by construction say nothing of the spread.
-        scale = (
-            0.0
-            if exact
-            else median(sizes[sizes > 0], None if weights is None else weights[sizes > 0])
+        off = sizes > 0
+        middle = 0.0 if exact else median(sizes[off], None if weights is None else weights[off])
+        scale = float(middle / NORMAL_QUARTILE)
+        return ResistantFit(
+            params=params,
+            resid=resid,
+            scale=scale,
+            objective=float(weigh(sizes, weights).sum()),
+            start_params=params,
+            start_resid=resid,
+            start_scale=scale,
+            converged=converged,
+            exact=exact,
         )
-        scale, objective = float(scale / NORMAL_QUARTILE), float(weigh(sizes, weights).sum())
-        return ResistantFit(params, resid, scale, objective, params, resid, scale, converged, exact)
 
 
 @dataclass(frozen=True)
@@ -76,22 +102,19 @@ class Lts:
         rng = np.random.default_rng(self.seed)
         starts = candidates(sample, self.share, _count_starts(self.n_starts, is_replicate), rng)
         raw, value, converged = minimise(sample, Trimmed(self.share), starts, rng)
-        objective = (value * units.unit) ** 2 * self.share * design.total
+        objective = np.square(value * units.unit) * self.share * design.total
         if value <= units.rounding(raw):
             return _exact_fit(sample, units, y, raw, converged)
-        scale = raw_scale = (
-            value
-            / _trimmed_spread(self.share)
-            * _small_sample_factor(design.total, len(raw), self.share)
+        shape = design.total, len(raw), self.share
+        final = start = Stage(
+            params=raw, scale=value / trimmed_spread(self.share) * RAW_SHORTFALL.factor(*shape)
         )
-        params = raw
         if self.reweight:
-            resid = sample.residuals(raw[:, None])
-            kept = weigh(1.0 * (np.abs(resid[:, 0]) <= REWEIGHTING_CUTOFF * scale), sample.weights)
-            params = raw + sample.step(kept[:, None], resid)[:, 0]
-            squares = kept @ sample.residuals(params[:, None])[:, 0] ** 2
-            scale = np.sqrt(squares / max(kept.sum() - len(raw), 1)) / _trimmed_spread(0.975)
-        return _record(sample, units, y, (params, scale), (raw, raw_scale), objective, converged)
+            final, settled = _reweighted(sample, start, REWEIGHTED_SHORTFALL.factor(*shape))
+            if final.scale <= units.rounding(final.params):
+                return _exact_fit(sample, units, y, final.params, converged)
+            converged = converged and settled
+        return _record(sample, units, y, final, start, objective, converged)
 
 
 @dataclass(frozen=True)
@@ -116,16 +139,8 @@ class Mm:
         if scale <= 4 * units.rounding(first):
             return _exact_fit(sample, units, y, first, settled)
         params, _, converged = refine(sample, Biweight(TUKEY_95 * scale), first[:, None])
-        objective = value * units.unit
-        return _record(
-            sample,
-            units,
-            y,
-            (params[:, 0], scale),
-            (first, scale),
-            objective,
-            settled and converged,
-        )
+        final, start = Stage(params=params[:, 0], scale=scale), Stage(params=first, scale=scale)
+        return _record(sample, units, y, final, start, value * units.unit, settled and converged)
 
 
 Resistant = Lad | Lts | Mm
@@ -140,12 +155,14 @@ def _least_median(
     sample: Sample, share: float, params: Floats, rng: np.random.Generator
 ) -> tuple[Floats, float, bool]:
     """Narrow the band that holds `share` of the rows, by Lawson's reweighting towards a minimax fit."""
-    few = sample.some(5000, rng)
+    few = sample.some(LMS_ROWS, rng)
     best, least = params[:, 0], np.inf
-    for _ in range(6):
+    for _ in range(LMS_ROUNDS):
         resid = few.residuals(params)
-        weights = 1.0 * (np.abs(resid) <= order_statistic(np.abs(resid), few.weights, share))
-        for _ in range(25):
+        weights: Floats = 1.0 * (
+            np.abs(resid) <= order_statistic(np.abs(resid), few.weights, share)
+        )
+        for _ in range(LAWSON_STEPS):
             widths = order_statistic(np.abs(resid), few.weights, share)
             if widths.min() < least:
                 best, least = params[:, widths.argmin()], widths.min()
@@ -157,44 +174,49 @@ def _least_median(
     return best, float(width[0]), True
 
 
-def _trimmed_spread(share: float) -> float:
-    """The root mean square of the central `share` of a standard normal."""
-    if share >= 1:
-        return 1.0
-    edge = special.ndtri((1 + share) / 2)
-    return float(np.sqrt(1 - 2 * edge * np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi) / share))
+def _reweighted(sample: Sample, raw: Stage, factor: float) -> tuple[Stage, bool]:
+    """Least squares on the rows near the raw fit gives the scale, at which the rows are chosen anew.
 
-
-def _small_sample_factor(nobs: float, n_columns: int, share: float) -> float:
-    """Undoes the search's overfitting of the scale. The curve was fitted to simulated normal samples."""
-    trimming = min((1 - share) / max(1 - (nobs + n_columns + 1) / 2 / nobs, 1e-9), 1)
-    return float(np.exp((0.45 + 2.75 * trimming**1.6) * ((n_columns - 0.4) / nobs) ** 0.9))
+    The raw fit is so noisy that in a small sample it leaves out three times its share of good rows.
+    """
+    resid = sample.residuals(raw.params[:, None])
+    kept = Skipped(REWEIGHTING_CUTOFF * raw.scale)(resid, sample.weights)[0]
+    params: Floats = raw.params[:, None] + sample.step(kept, resid)
+    variance = np.sum(kept * sample.residuals(params) ** 2) / max(kept.sum() - len(params), 1)
+    scale = np.sqrt(variance) / trimmed_spread(REWEIGHTING_SHARE) * factor
+    params, _, settled = refine(sample, Skipped(REWEIGHTING_CUTOFF * scale), params)
+    return Stage(params=params[:, 0], scale=scale), settled
 
 
 def _record(
     sample: Sample,
     units: Units,
     y: Floats,
-    final: tuple[Floats, float],
-    start: tuple[Floats, float],
+    final: Stage,
+    start: Stage,
     objective: float,
     converged: bool,
 ) -> ResistantFit:
-    params, first = (units.working(each) for each, _ in (final, start))
-    resid, first_resid = (_residuals(sample, units, y, each) for each, _ in (final, start))
-    scale, first_scale = float(final[1] * units.unit), float(start[1] * units.unit)
     return ResistantFit(
-        params, resid, scale, float(objective), first, first_resid, first_scale, converged, False
+        params=units.working(final.params),
+        resid=_residuals(sample, units, y, final.params),
+        scale=float(final.scale * units.unit),
+        objective=float(objective),
+        start_params=units.working(start.params),
+        start_resid=_residuals(sample, units, y, start.params),
+        start_scale=float(start.scale * units.unit),
+        converged=converged,
+        exact=False,
     )
 
 
 def _exact_fit(
     sample: Sample, units: Units, y: Floats, params: Floats, converged: bool
 ) -> ResistantFit:
-    resid = _residuals(sample, units, y, params)
-    resid[np.abs(resid) <= 16 * units.rounding(params) * units.unit] = 0
-    working = units.working(params)
-    return ResistantFit(working, resid, 0.0, 0.0, working, resid, 0.0, converged, True)
+    stage = Stage(params=params, scale=0.0)
+    fit = _record(sample, units, y, stage, stage, 0.0, converged)
+    resid = np.where(np.abs(fit.resid) <= 16 * units.rounding(params) * units.unit, 0, fit.resid)
+    return fit._replace(resid=resid, start_resid=resid, exact=True)
 
 
 def _residuals(sample: Sample, units: Units, y: Floats, params: Floats) -> Floats:

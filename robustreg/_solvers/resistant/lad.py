@@ -13,8 +13,10 @@ from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh, whitening
 from robustreg._typing import Floats
 
-ROWS_PER_COEFFICIENT = 15
-SHRINKAGE = 6
+# The program is quick on this many rows. Each Huber fit cuts the rows in doubt by the shrinkage.
+ROWS_PER_COEFFICIENT, SPARE_ROWS, SHRINKAGE = 15, 30, 6
+# Rows a little beyond tau often change sign too, and each that is missed costs another program.
+MARGIN = 1.25
 
 
 @np.errstate(all="ignore")
@@ -24,7 +26,7 @@ def least_absolute(
     """The working coefficients, the residuals, and whether the minimum was proved."""
     fit = solve(design, y, Mad(1.0), start)
     params, resid, tau = fit.params, fit.resid, fit.tau
-    wanted = ROWS_PER_COEFFICIENT * len(params) + 30
+    wanted = ROWS_PER_COEFFICIENT * len(params) + SPARE_ROWS
     count = len(y) // 2
     while count > wanted and not fit.exact:
         count = max(count // SHRINKAGE, wanted)
@@ -38,7 +40,7 @@ def least_absolute(
     whiten = whitening(design.gram / design.total)
     signs = np.sign(resid)
     # Huber's psi satisfies the constraint, so the program is feasible while it has the rows inside.
-    doubtful = np.abs(resid) <= 1.25 * tau
+    doubtful = np.abs(resid) <= MARGIN * tau
     while True:
         rows = np.flatnonzero(doubtful)
         settled = design.moment(weigh(signs * ~doubtful, design.weights)) @ whiten

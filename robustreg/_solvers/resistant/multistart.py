@@ -7,18 +7,24 @@ import numpy as np
 from robustreg._solvers.huber.descent import rows_along
 from robustreg._solvers.linalg.sums import blocks, gram, keep_temporaries, weigh
 from robustreg._solvers.resistant.criteria import Criterion, Trimmed, order_statistic
-from robustreg._solvers.resistant.sample import Sample, solve_floored
-from robustreg._typing import Batched, Floats, Ints
+from robustreg._solvers.resistant.sample import GLANCE_ROWS, NOISE, Sample, solve_floored
+from robustreg._typing import Floats, Ints
 
-MAX_STEPS = 2000
-SCREENING_ROWS = 200
-RANKING_ROWS = 3000
+# A level with no weight drifts by rounding for ever, so once patience ends only the value counts.
+PATIENCE, MAX_STEPS = 100, 2000
+# Starts are screened, and then ranked, on this many rows, or on this many for each column.
+SCREENING_ROWS, SCREENING_ROWS_PER_COLUMN = 200, 15
+RANKING_ROWS, RANKING_ROWS_PER_COLUMN = 3000, 50
+# Ranking stops at steps of this many scales, and those within a near tie of the best go on.
+RANKING_TOLERANCE, NEAR_TIE = 1e-3, 1.02
+# Steps that barely shrink would be stretched without bound.
+LARGEST_RATIO = 0.95
 
 
 def candidates(sample: Sample, share: float, n_starts: int, rng: np.random.Generator) -> Floats:
     """Promising coefficients, one in each column, after a few concentration steps from each start."""
     n_rows, n_columns = sample.matrix.shape
-    few = sample.some(max(SCREENING_ROWS, 15 * n_columns), rng)
+    few = sample.some(max(SCREENING_ROWS, SCREENING_ROWS_PER_COLUMN * n_columns), rng)
     pilot, criterion = _pilot(sample), Trimmed(share)
     subsets, resid = _subsets(len(few.y), n_columns, n_starts, rng), few.residuals(pilot)[:, 0]
     keep_temporaries()
@@ -35,10 +41,10 @@ def candidates(sample: Sample, share: float, n_starts: int, rng: np.random.Gener
         """One concentration step, with the value at its start as a last row."""
         moved = few.residuals(params)
         weights, values = criterion(moved, few.weights)
-        return np.vstack([params + few.step(weights, moved), values])
+        return np.vstack([params + few.rough_step(weights, moved), values])
 
     params = np.hstack([exact_fits(subsets[at]) for at in batches(n_starts)])
-    finalists = max(10, 5000 // n_rows)
+    finalists = max(10, 5000 // n_rows)  # small samples have more local minima, and cost less
     for survivors in (n_starts, max(n_starts // 5, finalists), finalists):
         moved = np.hstack([concentrated(params[:, at]) for at in batches(params.shape[1])])
         distinct = np.unique(np.log(moved[-1] + 1e-300).round(9), return_index=True)[1]
@@ -59,12 +65,12 @@ def minimise(
     sample: Sample, criterion: Criterion, params: Floats, rng: np.random.Generator
 ) -> tuple[Floats, float, bool]:
     """The best of the local minima that `params` lead to, its value, and whether it settled."""
-    ranking = sample.some(max(RANKING_ROWS, 50 * len(params)), rng)
+    ranking = sample.some(max(RANKING_ROWS, RANKING_ROWS_PER_COLUMN * len(params)), rng)
     if params.shape[1] > 1:
-        params, values, _ = refine(ranking, criterion, params, tolerance=1e-3)
+        params, values, _ = refine(ranking, criterion, params, is_rough=True)
         if ranking is sample:
             first = np.unique(np.log(values + 1e-300).round(5), return_index=True)[1]
-            params = params[:, first[values[first] <= 1.02 * values.min()]]
+            params = params[:, first[values[first] <= NEAR_TIE * values.min()]]
         else:  # on a subsample a near tie may fall the wrong way
             params = params[:, values.argsort()[:4]]
             values = criterion(sample.residuals(params), sample.weights)[1]
@@ -77,30 +83,31 @@ def minimise(
 
 
 def refine(
-    sample: Sample, criterion: Criterion, params: Floats, tolerance: float = 0.0
+    sample: Sample, criterion: Criterion, params: Floats, is_rough: bool = False
 ) -> tuple[Floats, Floats, bool]:
     """Reweight until no candidate moves. Every second step is stretched, if that is no worse."""
-    tolerance = max(tolerance, criterion.tolerance(*sample.matrix.shape))
+    tolerance = max(RANKING_TOLERANCE * is_rough, criterion.tolerance(*sample.matrix.shape))
     resid = sample.residuals(params)
     weights, values = criterion(resid, sample.weights)
-    last: Batched = None
-    for _ in range(MAX_STEPS):
-        step = sample.step(weights, resid)
+    last: Floats | None = None
+    for count in range(MAX_STEPS):
+        step = sample.rough_step(weights, resid) if is_rough else sample.step(weights, resid)
         sizes = np.sqrt(np.vecdot(step.T, step.T))
         stretch = np.ones(len(sizes))
         if last is not None:
             # Steps that shrink by a ratio each time add up to this many of the present one.
             ratio = np.nan_to_num(np.vecdot(step.T, last.T) / np.vecdot(last.T, last.T))
-            stretch = 1 / (1 - ratio.clip(0, 0.95))
+            stretch = 1 / (1 - ratio.clip(0, LARGEST_RATIO))
         while True:
             moved = params + stretch * step
             resid = sample.residuals(moved)
             weights, lowered = criterion(resid, sample.weights)
-            if not (overshot := (lowered > values * (1 + 1e-13)) & (stretch > 1)).any():
+            if not (overshot := (lowered > values * (1 + NOISE)) & (stretch > 1)).any():
                 break
             stretch[overshot] = 1
         # A step that fails to lower the value is down to rounding.
-        is_still = (sizes <= tolerance * values + 1e-14) | (lowered > values * (1 + 1e-13))
+        is_still = (sizes <= tolerance * values + 1e-14) | (lowered > values * (1 + NOISE))
+        is_still |= (count > PATIENCE) & (lowered >= values * (1 - NOISE))
         params, values, last = moved, lowered, step if last is None else None
         if is_still.all():
             return params, values, True
@@ -115,7 +122,7 @@ def _pilot(sample: Sample) -> Floats:
     params = np.zeros((sample.matrix.shape[1], 1))
     for _ in range(6):
         resid = sample.residuals(params)
-        typical = max(np.median(np.abs(resid[:: len(resid) // 2000 + 1])), 1e-12) / 2
+        typical = max(np.median(np.abs(resid[:: len(resid) // GLANCE_ROWS + 1])), 1e-12) / 2
         params = params + sample.step(tame / np.maximum(np.abs(resid) / typical, 1), resid)
     return params
 

@@ -7,12 +7,18 @@ import numpy as np
 from robustreg._solvers.huber.solve import GROSS, fit_lone_rows
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.design import EPS
-from robustreg._solvers.linalg.sums import blocks, gram, weigh
+from robustreg._solvers.linalg.sums import blocks, gram, inner, weigh
 from robustreg._solvers.order import median
-from robustreg._typing import Batched, Floats, Ints
+from robustreg._typing import Floats
 
 # Larger values are pulled in, so that their squares stay in range. Such rows are wild either way.
 LARGEST = 1e50
+# This many evenly spaced rows show the typical size of a column or of the residuals.
+GLANCE_ROWS = 2000
+# Past this many columns, a few conjugate gradients are much cheaper than a Gram matrix.
+WIDE, GRADIENT_STEPS = 40, 4
+# An eigenvalue, or a column's variation, below this share of the largest is rounding error.
+NOISE = 1e-13
 
 
 @dataclass(frozen=True)
@@ -23,28 +29,40 @@ class Sample:
     y: Floats
     weights: Floats | None
 
-    def residuals(self, params: Batched) -> Batched:
+    def residuals(self, params: Floats) -> Floats:
         fitted = (params.T @ self.matrix.T).T
         return np.subtract(self.y[:, None], fitted, out=fitted)
 
-    def step(self, weights: Batched, resid: Batched) -> Batched:
+    def step(self, weights: Floats, resid: Floats) -> Floats:
         """Weighted least squares on the residuals. It does not move what no weighted row decides."""
         return solve_floored(gram(self.matrix, weights), (weights * resid).T @ self.matrix)
+
+    def rough_step(self, weights: Floats, resid: Floats) -> Floats:
+        """Most of `step`, which is enough to rank candidates."""
+        if self.matrix.shape[1] <= WIDE:
+            return self.step(weights, resid)
+        direction = gradient = self.matrix.T @ (weights * resid)
+        step, size = np.zeros_like(gradient), inner(gradient, gradient)
+        for _ in range(GRADIENT_STEPS):
+            bent = self.matrix.T @ (weights * (direction.T @ self.matrix.T).T)
+            length = np.nan_to_num(size / inner(direction, bent), posinf=0)
+            step, gradient = step + length * direction, gradient - length * bent
+            previous, size = size, inner(gradient, gradient)
+            direction = gradient + np.nan_to_num(size / previous, posinf=0) * direction
+        return step
 
     def some(self, count: int, rng: np.random.Generator) -> "Sample":
         if count >= len(self.y):
             return self
-        return self.on(np.sort(rng.choice(len(self.y), count, replace=False)))
-
-    def on(self, rows: Ints) -> "Sample":
+        rows = np.sort(rng.choice(len(self.y), count, replace=False))
         weights = None if self.weights is None else self.weights[rows]
-        return Sample(self.matrix[rows], self.y[rows], weights)
+        return Sample(matrix=self.matrix[rows], y=self.y[rows], weights=weights)
 
 
 def solve_floored(grams: Floats, moments: Floats) -> Floats:
     """A column of coefficients for each Gram matrix, which may be singular, and row of moments."""
     index = np.arange(grams.shape[-1])
-    grams[:, index, index] = grams[:, index, index] * (1 + 1e-13) + 1e-10
+    grams[:, index, index] = grams[:, index, index] * (1 + NOISE) + 1e-10
     return np.linalg.solve(grams, moments[..., None])[..., 0].T
 
 
@@ -72,7 +90,7 @@ class Units:
 def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
     matrix, weights, constant = design.matrix, design.weights, design.constant
     n_rows, n_columns = matrix.shape
-    some = matrix[:: n_rows // 2000 + 1]
+    some = matrix[:: n_rows // GLANCE_ROWS + 1]
     basis, offset = np.eye(n_columns), np.zeros(n_columns)
     if constant is not None:
         centre = median(y, weights)
@@ -84,7 +102,7 @@ def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
     largest = np.sqrt(design.gram.diagonal()) @ np.abs(basis)
     sizes = np.array([_typical_size(column) for column in (some @ basis).T])
     # A column that varies only by rounding in these rows is a rare dummy.
-    is_noise = sizes <= 1e-13 * np.median(np.abs(some), axis=0) @ np.abs(basis)
+    is_noise = sizes <= NOISE * np.median(np.abs(some), axis=0) @ np.abs(basis)
     basis /= np.where(is_noise, largest, sizes)
 
     work = (matrix @ basis).clip(-LARGEST, LARGEST)
@@ -92,18 +110,15 @@ def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
     tame = np.minimum(4 * n_columns / np.maximum(lengths, 1), 1)
     values, vectors = np.linalg.eigh(gram(work, weigh(tame, weights)) / design.total)
     # A resample may have lost a level, whose direction is then left out.
-    seen = values > (1e-13 * values[-1] if design.lost else -np.inf)
-    whiten = vectors * seen / np.sqrt(np.maximum(values, 1e-13 * values[-1]))
+    seen = values > (NOISE * values[-1] if design.lost else -np.inf)
+    whiten = vectors * seen / np.sqrt(np.maximum(values, NOISE * values[-1]))
     for rows in blocks(n_rows, n_columns):
         work[rows] = work[rows] @ whiten
-    sample = Sample(work, (y / unit).clip(-LARGEST, LARGEST), weights)
-    return sample, Units(design, basis @ whiten, unit, offset + own)
+    sample = Sample(matrix=work, y=(y / unit).clip(-LARGEST, LARGEST), weights=weights)
+    return sample, Units(design=design, basis=basis @ whiten, unit=unit, offset=offset + own)
 
 
 def _typical_size(values: Floats) -> float:
     sizes = np.abs(values[values != 0])
-    return (
-        float(np.partition(sizes, (len(sizes) - 1) // 2)[(len(sizes) - 1) // 2])
-        if len(sizes)
-        else 0.0
-    )
+    middle = (len(sizes) - 1) // 2
+    return float(np.partition(sizes, middle)[middle]) if len(sizes) else 0.0

@@ -6,10 +6,9 @@ import numpy as np
 
 from robustreg._arguments import Seed, check_choice, check_flag
 from robustreg._data.limits import check_expansion
-from robustreg._solvers.huber.descent import rows_along
-from robustreg._solvers.linalg.sums import gram, weigh, whitening
+from robustreg._solvers.linalg.sums import weigh, whitening
 from robustreg._solvers.order import mad
-from robustreg._solvers.resistant.filter import filter_count
+from robustreg._solvers.resistant.filter import filter_count, needed_rows
 from robustreg._typing import Floats, Ints, Options
 from robustreg.base.linear_results import unwrapped
 from robustreg.base.model import NormModel, RobustModel
@@ -109,7 +108,11 @@ class FilteredRLM(NormModel):
         dummies, continuous = self.observations.dummies_and_continuous()
         found = plan.run(matrix, dummies, continuous, self.exog_names)
         whole = np.bincount(copies).astype(float)
-        counts = self._with_every_level(1.0 * np.bincount(copies, found.kept), whole)
+        counts = 1.0 * np.bincount(copies, found.kept)
+        if not counts.all():
+            counts = np.where(
+                needed_rows(self.exog, self.endog, counts > 0, FLAG_IN_SCALES), whole, counts
+            )
         inner, n_filtered = fit_on(counts), int((whole - counts).sum())
         if n_remove is None and n_filtered:
             resid = np.abs(self.endog - self.exog @ inner.params)
@@ -128,15 +131,6 @@ class FilteredRLM(NormModel):
             exhausted_at=plan.budget if found.exhausted else None,
             postprocess=postprocess,
         ).wrapped()
-
-    def _with_every_level(self, counts: Floats, whole: Floats) -> Floats:
-        """Give back the rows of any level that the filter would leave with none."""
-        dummies = self.exog[:, self.observations.dummies_and_continuous()[0]]
-        if not dummies.shape[1] or counts.all():
-            return counts
-        dummies = dummies / np.abs(dummies).max(axis=0)
-        values, vectors = np.linalg.eigh(gram(dummies, 1.0 * (counts > 0)))
-        return np.where(rows_along(dummies, vectors[:, values < 1e-8]), whole, counts)
 
 
 def _copies(model: RobustModel) -> Ints:

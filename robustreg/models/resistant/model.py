@@ -46,7 +46,11 @@ class ResistantModel(RobustModel):
         return results(
             model=self,
             params=fit.params,
-            rows=ResistantRows(resid=fit.resid, start_resid=fit.start_resid),
+            rows=ResistantRows(
+                resid=fit.resid,
+                start_resid=fit.start_resid,
+                flagged=abs(fit.resid) > results.cutoff * fit.scale,
+            ),
             inference=inference,
             settings=asdict(estimator),
             robust_scale=fit.scale,
@@ -81,7 +85,8 @@ class LAD(ResistantModel):
     ) -> LADResults:
         """Fit the model. The arguments are those of :meth:`AdaptiveHuberRLM.fit`.
 
-        The sandwich covariances use a kernel estimate of the errors' density at the median.
+        The sandwich covariances use a kernel estimate of the errors' density at the median, whose
+        bandwidth follows their local spread.
         """
         return self._fit(Lad(), LADResults, cov_type, cov_kwds, interval, use_t)
 
@@ -108,7 +113,7 @@ class LTS(ResistantModel):
         reweight: bool = True,
         n_starts: int = 500,
         rng: Seed = 0,
-        cov_type: str = "bootstrap",
+        cov_type: str | None = None,
         cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
@@ -123,15 +128,16 @@ class LTS(ResistantModel):
         n_trim : int, optional
             The number of rows to trim, in place of `trim`.
         reweight : bool
-            Whether to end with least squares on the rows within 2.24 scales of the trimmed fit,
-            which is far more precise.
+            Whether to end with least squares on the rows within 2.24 scales of the fit, which is
+            far more precise.
         n_starts : int
             The number of random starts.
         rng : int, Generator or None
             Draws the starts.
         cov_type, cov_kwds, interval, use_t
-            As in :meth:`AdaptiveHuberRLM.fit`, but only the bootstrap is sound here. It runs
-            when errors are first needed, with 200 replicates by default.
+            As in :meth:`AdaptiveHuberRLM.fit`. The default is "HC3", or the bootstrap with 200
+            replicates if there are `cov_kwds` or percentile intervals. Without `reweight` only
+            the bootstrap is sound.
 
         Returns
         -------
@@ -151,6 +157,9 @@ class LTS(ResistantModel):
         else:
             raise ValueError("Give trim or n_trim, but not both")
         estimator = Lts(size / nobs, check_flag("reweight", reweight), *_starts(n_starts, rng))
+        if cov_type is None:
+            resamples = cov_kwds or interval == "percentile" or not reweight
+            cov_type = "bootstrap" if resamples else "HC3"
         return self._fit(estimator, LTSResults, cov_type, cov_kwds, interval, use_t)
 
 
@@ -174,7 +183,7 @@ class MM(ResistantModel):
         *,
         n_starts: int = 500,
         rng: Seed = 0,
-        cov_type: str = "HC0",
+        cov_type: str = "HC3",
         cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
@@ -191,7 +200,7 @@ class MM(ResistantModel):
             Draws the starts.
         cov_type, cov_kwds, interval, use_t
             As in :meth:`AdaptiveHuberRLM.fit`. Every covariance allows for the error in the
-            scale, and "HC0" is that of R's ``lmrob``.
+            scale, and all but "HC0", which is that of R's ``lmrob``, for rows of a wider spread.
 
         Returns
         -------

@@ -1,7 +1,7 @@
 """The results of LAD, LTS and MM, and what their summaries say."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -12,7 +12,8 @@ from robustreg._data.observations import Observations
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
-from robustreg._solvers.resistant.fit import REWEIGHTING_CUTOFF, Lad, Lts, Mm, Resistant
+from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant
+from robustreg._solvers.resistant.small_samples import REWEIGHTING_CUTOFF
 from robustreg._typing import Bools, Floats, Options, Picked, State
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model_data import Labelled
@@ -21,7 +22,13 @@ from robustreg.exceptions import InferenceWarning
 from robustreg.inference.covariances.base import Entries, Inference
 from robustreg.inference.influence import Influence
 from robustreg.inference.intervals import Interval
-from robustreg.inference.resistant import lad_influence, mm_influence, trimmed_influence
+from robustreg.inference.resistant import (
+    Residuals,
+    lad_influence,
+    lts_influence,
+    mm_influence,
+    sound_covariance,
+)
 from robustreg.inference.uncertainty import Uncertainty
 from robustreg.postestimation.diagnostics import FLAG_IN_SCALES, RowView
 from robustreg.report.summary import Description, number
@@ -35,7 +42,8 @@ TIED_NOTE = (
     "Many residuals are exactly zero, as with a discrete response, so the errors have no density "
     'at the median and standard errors are NaN. Use cov_type="bootstrap", or model the mean.'
 )
-MANY_FLAGGED = 0.1
+# A summary remarks on more flagged rows than this share and this number, which chance alone gives.
+MANY_FLAGGED, FLAGGED_BY_CHANCE = 0.1, 3
 LTS_REPLICATES = 200
 
 
@@ -50,6 +58,7 @@ class StartFit(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class ResistantRows(RowData):
     start_resid: Floats
+    flagged: Bools
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -66,8 +75,8 @@ class ResistantResults(RobustResults):
         What the search minimised: the sum of absolute residuals for LAD, the trimmed sum of squares
         for LTS, and the start's criterion for MM.
     flagged, flagged_rows, n_flagged
-        The rows more than 2.5 scales from the fit (for LTS, those that it leaves out): as a mask,
-        as labels or positions, and as a count.
+        The rows more than 2.5 scales from the fit (for LTS 2.24, and it leaves them out): as a
+        mask, as labels or positions, and as a count.
     weights
         The robustness weights.
     converged : bool
@@ -82,6 +91,7 @@ class ResistantResults(RobustResults):
     converged: bool
     exact: bool
 
+    cutoff: ClassVar[float] = FLAG_IN_SCALES
     _title: ClassVar[str]
     _target: ClassVar[str]
     # The solver's estimator, whose arguments are `settings`.
@@ -106,7 +116,7 @@ class ResistantResults(RobustResults):
 
     @per_row
     def flagged(self, rows: ResistantRows) -> Bools:
-        return np.abs(rows.resid) > FLAG_IN_SCALES * self.scale
+        return rows.flagged
 
     @statistic
     def n_flagged(self) -> int:
@@ -132,6 +142,16 @@ class ResistantResults(RobustResults):
 
         return batch.refit_each(refit)
 
+    def _residuals(self) -> Residuals:
+        model = self.model
+        return Residuals(
+            design=model.design,
+            exog=model.exog,
+            counts=model.freq_weights,
+            resid=self.resid,
+            scale=self.scale,
+        )
+
     def _entries(self) -> tuple[Entries, Entries]:
         raise NotImplementedError
 
@@ -144,7 +164,7 @@ class ResistantResults(RobustResults):
         ]
         notes = [NOT_SETTLED] * (not self.converged) + [EXACT_FIT] * self.exact
         notes += [TIED_NOTE] * self.uncertainty.remarks.get("tied", 0)
-        if self.n_flagged > MANY_FLAGGED * self.nobs and not self.exact:
+        if self.n_flagged > MANY_FLAGGED * self.nobs + FLAGGED_BY_CHANCE and not self.exact:
             notes.append(
                 f"{self.n_flagged / self.nobs:.0%} of the rows are flagged; see flagged_rows. If "
                 "they are a real tail and not errors, this fit is not the mean: use adaptive_huber."
@@ -155,10 +175,6 @@ class ResistantResults(RobustResults):
             findings=findings,
             notes=notes,
         )
-
-    def _start(self) -> StartFit:
-        params = self.model.data.attach_columns(self.start_params)
-        return StartFit(params=params, scale=self.start_scale, objective=self.objective)
 
 
 class LADResults(ResistantResults):
@@ -174,9 +190,7 @@ class LADResults(ResistantResults):
 
     @cached_property
     def influence(self) -> Influence | None:
-        if self.exact:
-            return None
-        return lad_influence(self.model.design, self.model.freq_weights, self.resid, self.scale)
+        return None if self.exact else lad_influence(self._residuals())
 
     @statistic
     def uncertainty(self) -> Uncertainty:
@@ -190,7 +204,22 @@ class LADResults(ResistantResults):
         return [], [("Sum of |residuals|:", number(self.objective))]
 
 
-class LTSResults(ResistantResults):
+class HighBreakdownResults(ResistantResults):
+    """A resample can repeat the wrong rows until they are the majority, and so break the fit."""
+
+    @statistic
+    def uncertainty(self) -> Uncertainty:
+        found = super().uncertainty
+        return (
+            found if found.changes is None else replace(found, cov=sound_covariance(found.changes))
+        )
+
+    def _start(self) -> StartFit:
+        params = self.model.data.attach_columns(self.start_params)
+        return StartFit(params=params, scale=self.start_scale, objective=self.objective)
+
+
+class LTSResults(HighBreakdownResults):
     """The results of :class:`~robustreg.LTS`. It has the attributes of :class:`ResistantResults`, and these.
 
     Attributes
@@ -202,7 +231,7 @@ class LTSResults(ResistantResults):
     """
 
     _title, _target = "Least Trimmed Squares Results", "fit of the majority"
-    _estimator = Lts
+    _estimator, cutoff = Lts, REWEIGHTING_CUTOFF
 
     @classmethod
     def read_inference(
@@ -213,14 +242,17 @@ class LTSResults(ResistantResults):
         interval: Interval,
         use_t: bool,
     ) -> Inference:
-        if cov_type != "bootstrap":
-            raise ValueError(
-                f'cov_type must be "bootstrap" for LTS, not {cov_type!r}: formulas that take the '
-                "kept rows as given are far too small. For clusters, pass groups in cov_kwds."
-            )
-        if isinstance(cov_kwds, Mapping | None):
+        if str(cov_type).lower() == "bootstrap" and isinstance(cov_kwds, Mapping | None):
             cov_kwds = {"n_boot": LTS_REPLICATES, **(cov_kwds or {})}
         return super().read_inference(data, cov_type, cov_kwds, interval, use_t)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.settings["reweight"] and self.cov_type != "bootstrap":
+            raise ValueError(
+                f'cov_type must be "bootstrap" with reweight=False, not {self.cov_type!r}: no '
+                "formula is sound for the trimmed fit. For clusters, pass groups in cov_kwds."
+            )
 
     @property
     def raw(self) -> StartFit:
@@ -230,24 +262,16 @@ class LTSResults(ResistantResults):
     def h(self) -> int:
         return round(self.settings["share"] * self.nobs)
 
-    @per_row
-    def flagged(self, rows: ResistantRows) -> Bools:
-        return np.abs(rows.start_resid) > REWEIGHTING_CUTOFF * self.start_scale
-
     @cached_property
     def influence(self) -> Influence | None:
-        if self.exact:
-            return None
-        return trimmed_influence(
-            self.model.design, self.model.freq_weights, self.resid, ~self.flagged
-        )
+        return None if self.exact else lts_influence(self._residuals(), ~self.flagged)
 
     def _entries(self) -> tuple[Entries, Entries]:
         trimmed = [("Rows in trimmed sum:", str(self.h)), ("Trimmed sum:", number(self.objective))]
         return [("Reweighted:", "yes" if self.settings["reweight"] else "no")], trimmed
 
 
-class MMResults(ResistantResults):
+class MMResults(HighBreakdownResults):
     """The results of :class:`~robustreg.MM`. It has the attributes of :class:`ResistantResults`, and these.
 
     Attributes
@@ -276,8 +300,7 @@ class MMResults(ResistantResults):
     def influence(self) -> Influence | None:
         if self.exact or self.rows is None:
             return None
-        design, counts = self.model.design, self.model.freq_weights
-        return mm_influence(design, counts, self.resid, self.rows.start_resid, self.scale)
+        return mm_influence(self._residuals(), self.rows.start_resid, self.cov_type == "HC0")
 
     def _entries(self) -> tuple[Entries, Entries]:
         return [("Norm:", "Tukey's biweight"), ("Start:", self.settings["start"].upper())], []
