@@ -12,7 +12,7 @@ from robustreg._arguments import check_choice, check_positive, listed
 from robustreg._data.arrays import as_floats
 from robustreg._data.many import NanPolicy, Variables
 from robustreg._solvers.huber.means import Means
-from robustreg._typing import Each, Floats, Picked
+from robustreg._typing import Bools, Each, Floats, Picked
 from robustreg.exceptions import DataError
 from robustreg.inference.intervals import SkewIntervals, TailIntervals
 from robustreg.multivariate.location import PerVariable, estimate_means, warn_unusable
@@ -97,10 +97,6 @@ def mean_test(
     """
     check_choice("interval", interval, TestInterval)
     alpha = check_positive("alpha", alpha, below=1)
-    if method not in multitest_alias:
-        raise ValueError(
-            f"method must be one of {listed(dict.fromkeys(multitest_alias.values()))}, not {method!r}"
-        )
     first = Variables.read(x, "x", axis, nan_policy)
     with_excess = interval == "skew"  # the growth of the tail's allowance stands in for it
     means = estimate_means(first, "huber", None, with_excess)
@@ -139,14 +135,24 @@ def mean_test(
         null
     )
 
+    rejected, adjusted = adjust(pvalues, alpha, method)
+    found = {"effect": effect, "bse": bse, "pvalues": pvalues, "pvalues_adjusted": adjusted}
+    found |= {"rejected": rejected, "flagged": np.isnan(pvalues)}
+    return MeanTestResult(**{name: first.labelled(values) for name, values in found.items()})
+
+
+def adjust(pvalues: Floats, alpha: float, method: str) -> tuple[Bools, Floats]:
+    """The decisions and corrected p-values. A NaN is no test."""
+    if method not in multitest_alias:
+        raise ValueError(
+            f"method must be one of {listed(dict.fromkeys(multitest_alias.values()))}, not {method!r}"
+        )
     tested = ~np.isnan(pvalues)
     adjusted, rejected = np.full(len(tested), np.nan), np.zeros(len(tested), dtype=bool)
     if tested.any():
         with np.errstate(divide="ignore"):
             rejected[tested], adjusted[tested] = multipletests(pvalues[tested], alpha, method)[:2]
-    found = {"effect": effect, "bse": bse, "pvalues": pvalues, "pvalues_adjusted": adjusted}
-    found |= {"rejected": rejected, "flagged": ~tested}
-    return MeanTestResult(**{name: first.labelled(values) for name, values in found.items()})
+    return rejected, adjusted
 
 
 def _or_plain(variables: Variables, means: Means) -> Means:

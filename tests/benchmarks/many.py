@@ -1,9 +1,17 @@
 """Many parameters at once: python tests/benchmarks/many.py"""
 
+import subprocess
+
 import numpy as np
 from timing import ERRORS, header, peak_bytes, report, seconds, simulate
 
 import robustreg as rr
+
+LIMMA = """
+Y <- matrix(rt(240000, 2.5), 20000)
+design <- model.matrix(~ gl(2, 6) + gl(3, 1, 12))
+cat(median(replicate(15, system.time(limma::eBayes(limma::lmFit(Y, design)))[["elapsed"]])))
+"""
 
 
 def draw(errors, *shape):
@@ -49,6 +57,15 @@ def jobs(errors):
     }
 
 
+def gene_seconds(errors):
+    Y, data = draw(errors, 12, 20_000), {"group": np.repeat([*"ab"], 6), "batch": [*"uvw"] * 4}
+
+    def job():
+        rr.adaptive_huber_many(Y, "~ group + batch", data, "moderated").test("group")
+
+    return seconds({"ours": job})["ours"]
+
+
 if __name__ == "__main__":
     header()
     cases = [jobs(errors) for errors in ERRORS]
@@ -57,6 +74,9 @@ if __name__ == "__main__":
             seconds({"ours": case[work][0], "theirs": case[work][1]}, least=3) for case in cases
         ]
         report(work, [run["ours"] / run["theirs"] for run in runs], unit, target)
+    limma = float(subprocess.check_output(["Rscript", "-e", LIMMA]))
+    ratios = [gene_seconds(errors) / limma for errors in ERRORS]
+    report("moderated test of 20,000 genes x 12 samples", ratios, "limma's lmFit and eBayes", 1)
     X, design = draw("lognormal", 200, 100_000), simulate(200, 5, "t2.5", 0)[1]
     calls = [lambda: rr.mean_test(X), lambda: rr.adaptive_huber_many(X, design)]
     report(

@@ -1,0 +1,156 @@
+"""The fits of many responses, and tests across them."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from robustreg._arguments import check_positive, listed, warn
+from robustreg._typing import Floats, Label
+from robustreg.exceptions import InferenceWarning
+from robustreg.inference.batch import Batch
+from robustreg.inference.intervals import SkewIntervals
+from robustreg.multivariate.multitest import adjust
+from robustreg.postestimation.hypotheses import Hypothesis, read_hypothesis
+
+Table: TypeAlias = Floats | pd.DataFrame
+Column: TypeAlias = np.ndarray | pd.Series
+
+
+@dataclass(frozen=True)
+class ManyResults:
+    """The result of :func:`adaptive_huber_many`, with a row for each response. Frames give frames.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues
+        A column for each coefficient.
+    allowance, df
+        Each interval's stretch for skew, and its degrees of freedom.
+    tau, tau_intercept, intercept_correction, nobs, converged
+        As in a single fit; NaN where there is no second step.
+    flagged
+        True where a single fit would warn or fail: an exact fit, a MAD of zero, or missing values
+        that leave too few rows.
+    df_prior, var_prior
+        With ``cov_type="moderated"``, the degrees of freedom and value of the pooled variance.
+    """
+
+    params: Table
+    bse: Table
+    allowance: Table
+    tau: Column
+    tau_intercept: Column
+    intercept_correction: Column
+    nobs: Column
+    converged: Column
+    flagged: Column
+    df: Table | None = None
+    df_prior: float | None = None
+    var_prior: float | None = None
+    terms: dict[str, slice] | None = field(default=None, repr=False)
+    batches: list[Batch] | None = field(default=None, repr=False)
+
+    @property
+    def tvalues(self) -> Table:
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> Table:
+        return self._like_params(self._intervals().pvalue())
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[Table, Table]:
+        """The intervals' lower ends and upper ends, each shaped as `params`."""
+        bounds = self._intervals().conf_int(alpha)
+        return self._like_params(bounds[..., 0]), self._like_params(bounds[..., 1])
+
+    def test(
+        self, hypothesis: Hypothesis, alpha: float = 0.05, method: str = "fdr_bh"
+    ) -> pd.DataFrame:
+        """Test one hypothesis in every response, and correct for their number.
+
+        Parameters
+        ----------
+        hypothesis : str or array_like
+            A term of the formula, or constraints on the coefficients as in a single fit's
+            ``t_test``, such as ``"group[T.b] = group[T.c]"``. Several are tested jointly.
+        alpha : float
+            One less the level of each interval. Intervals are not corrected.
+        method : str
+            A method of statsmodels' ``multipletests``. The default controls the false discovery rate.
+
+        Returns
+        -------
+        DataFrame
+            A row for each response. One constraint gives `effect`, `se`, `lower`, `upper` and `t`.
+            Several give `effect_1`, `effect_2` and so on, and `F`. Then come `df`, `pvalue` and
+            `pvalue_adjusted`. A response with no test is NaN, and does not count in the correction.
+        """
+        if self.batches is None:
+            raise ValueError(
+                "This result has no covariances: it was saved by robustreg 0.1.0, or they would "
+                "have taken too much memory. Use pvalues, or fit fewer responses at a time."
+            )
+        alpha, params = check_positive("alpha", alpha, below=1), pd.DataFrame(self.params)
+        contrasts, null = self._read(hypothesis, list(params))
+        effects, reaches = params.to_numpy() @ contrasts.T, np.asarray(self.allowance) @ contrasts.T
+        found, df = np.full((2, len(params)), np.nan)
+        if len(contrasts) == 1:
+            for batch in self.batches:
+                found[batch.at] = batch.standard_errors(contrasts)[:, 0]
+                df[batch.at] = batch.each_df(contrasts)
+            each = SkewIntervals(effect=effects[:, 0], se=found, allowance=reaches[:, 0], df=df)
+            lower, upper = each.conf_int(alpha).T
+            columns = {"effect": each.effect, "se": found, "lower": lower, "upper": upper}
+            columns["t"], pvalues = (each.effect - null) / found, each.pvalue(null)
+        else:
+            for batch in self.batches:
+                at = batch.at
+                found[at] = batch.wald(contrasts, effects[at] - null, reaches[at]) / len(contrasts)
+                df[at] = batch.joint_df(contrasts)
+            columns = {f"effect_{k}": effect for k, effect in enumerate(effects.T, 1)}
+            columns["F"], pvalues = found, special.fdtrc(len(contrasts), df, found)
+        adjusted = adjust(pvalues, alpha, method)[1]
+        columns |= {"df": df, "pvalue": pvalues, "pvalue_adjusted": adjusted}
+        return pd.DataFrame(columns, params.index)
+
+    def _read(self, hypothesis: Hypothesis, names: list[Label]) -> tuple[Floats, Floats]:
+        """The constraints, less any that follow from those before them."""
+        terms = self.terms or {}
+        if isinstance(hypothesis, str) and hypothesis in terms:
+            if above := [t for t in terms if set(hypothesis.split(":")) < set(t.split(":"))]:
+                warn(
+                    f"{hypothesis!r} is part of {listed(above)}, so it is tested where the other "
+                    "variables there are 0 or at their reference level",
+                    InferenceWarning,
+                )
+            hypothesis = np.eye(len(names))[terms[hypothesis]]
+        try:
+            contrasts, null = read_hypothesis(hypothesis, names)
+        except ValueError as error:
+            choices = f"hypothesis may be one of the terms {listed(terms)}, or else " * bool(terms)
+            raise ValueError(choices + str(error).replace("r_matrix", "hypothesis")) from None
+        rows = contrasts / np.abs(contrasts).max(axis=1, keepdims=True)
+        ranks = [np.linalg.matrix_rank(rows[: k + 1]) for k in range(len(rows))]
+        is_new = np.diff(ranks, prepend=0) > 0
+        return contrasts[is_new], null[is_new]
+
+    def _intervals(self) -> SkewIntervals:
+        df = (
+            np.asarray(self.nobs)[:, None] - self.params.shape[1]
+            if self.df is None
+            else np.asarray(self.df)
+        )
+        return SkewIntervals(
+            effect=np.asarray(self.params),
+            se=np.asarray(self.bse),
+            allowance=np.asarray(self.allowance),
+            df=df,
+        )
+
+    def _like_params(self, values: Floats) -> Table:
+        if isinstance(self.params, pd.DataFrame):
+            return pd.DataFrame(values, self.params.index, self.params.columns)
+        return values
