@@ -20,7 +20,8 @@ LAWS = {
     "t3": lambda rng, shape: rng.standard_t(3, shape) / 1.4,
 }
 LIMMA = """
-values <- matrix(readBin(file("stdin", "rb"), "double", 1e6), ncol = {n})
+input <- file("stdin", "rb")
+values <- matrix(readBin(input, "double", 1e6), ncol = {n})
 fit <- limma::eBayes(limma::lmFit(values[-(1:{p}), ], t(values[1:{p}, ])))
 cat(p.adjust(fit$p.value[, 2], "BH"))
 """

@@ -57,7 +57,7 @@ def fit_prior(variances: Floats, df: Floats) -> Prior:
     return Prior(variance=np.exp(logs.mean() + special.digamma(half)) / half, df=2 * half)
 
 
-def pull_in(design: Columns, resid: Floats, prior: Prior) -> Pulled:
+def pull_in(design: Columns, resid: Floats, prior: Prior, spreads: float = SPREADS) -> Pulled:
     """Huber's fits, from the residuals of least squares, each with its moderated tau.
 
     Each step is least squares on the pulled-in responses. With a dozen rows that is several times
@@ -68,7 +68,7 @@ def pull_in(design: Columns, resid: Floats, prior: Prior) -> Pulled:
     def threshold(psi: Floats) -> Floats:
         """A response that is noisy throughout is judged by its own spread."""
         own = np.einsum("ij,ij->j", psi, psi) / df
-        return SPREADS * np.sqrt(np.maximum(own, prior.moderate(own, df)) * df / design.total)
+        return spreads * np.sqrt(np.maximum(own, prior.moderate(own, df)) * df / design.total)
 
     tau, resid = threshold(resid), resid.copy()
     step = np.zeros((design.rank, len(tau)))

@@ -55,7 +55,7 @@ def fit_moderated(model: AdaptiveHuberRLM, variables: Variables) -> tuple[Iterat
         shares = np.concatenate([fit.excess for fit in fits]) / np.sqrt(moderated)
         prior, skew = clipped_prior, shares.clip(-MOST_EXCESS, MOST_EXCESS).mean()
     else:
-        fits = [_unclipped(plain) for plain in plains]
+        fits = [pull_in(plain.design, plain.resid, prior, np.inf) for plain in plains]
 
     def part(plain: Plain, fit: Pulled) -> Part:
         design = plain.design
@@ -88,17 +88,6 @@ def _is_lost(plain: Plain, fit: Pulled) -> Bools:
     return fit.tau < LOST_WITHIN * plain.design.rounding(plain.params)
 
 
-def _unclipped(plain: Plain) -> Pulled:
-    size = len(plain.at)
-    return Pulled(
-        step=0 * plain.params,
-        tau=np.full(size, np.inf),
-        variances=plain.variances,
-        excess=np.zeros(size),
-        converged=np.ones(size, dtype=bool),
-    )
-
-
 def _least_squares(model: AdaptiveHuberRLM, variables: Variables) -> Iterator[Plain]:
     for columns, block in variables.blocks():
         at, absent = columns.start + np.arange(block.shape[1]), np.isnan(block)
@@ -118,7 +107,7 @@ def _plain(design: Columns, y: Floats, at: Ints) -> Plain:
     params = np.linalg.solve(design.gram, design.matrix.T) @ y
     resid = np.subtract(y, design.matrix @ params, order="C")
     variances = np.einsum("ij,ij->j", resid, resid) / design.df_resid
-    variances[variances <= (EXACT_WITHIN * design.rounding(params)) ** 2] = 0
+    variances[variances < (EXACT_WITHIN * design.rounding(params)) ** 2] = 0
     fine = np.isfinite(variances)
     return Plain(
         at=at[fine],
