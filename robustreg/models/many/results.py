@@ -101,7 +101,8 @@ class ManyResults:
             for batch in self.batches:
                 found[batch.at] = batch.standard_errors(contrasts)[:, 0]
                 df[batch.at] = batch.each_df(contrasts)
-            each = SkewIntervals(effect=effects[:, 0], se=found, allowance=reaches[:, 0], df=df)
+            once = df[:1] if (df == df[0]).all() else df  # Student's quantiles are slow
+            each = SkewIntervals(effect=effects[:, 0], se=found, allowance=reaches[:, 0], df=once)
             lower, upper = each.conf_int(alpha).T
             columns = {"effect": each.effect, "se": found, "lower": lower, "upper": upper}
             columns["t"], pvalues = (each.effect - null) / found, each.pvalue(null)
