@@ -19,6 +19,7 @@ from robustreg._solvers.huber.crossval import CrossValidated, assign_folds
 from robustreg._solvers.huber.default import level_for
 from robustreg._solvers.huber.lepski import Lepski
 from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.design import Design
 from robustreg._storage import Stored
 from robustreg._typing import Floats, State
 
@@ -137,7 +138,7 @@ class HuberNorm(RobustNorm, Stored):
         )
 
     def rule(
-        self, design: Columns, y: Floats, counts: Floats | None
+        self, design: Design, y: Floats, counts: Floats | None
     ) -> rules.Rule | rules.Refitting:
         return self._residual_rule(float(design.total), design.n_slopes)
 
@@ -276,8 +277,13 @@ class CrossValidatedHuber(HuberNorm):
         self.rng = lasting_seed(rng)
 
     def rule(
-        self, design: Columns, y: Floats, counts: Floats | None
+        self, design: Design, y: Floats, counts: Floats | None
     ) -> rules.Rule | rules.Refitting:
+        if not isinstance(design, Columns):
+            raise ValueError(
+                "CrossValidatedHuber needs plain columns, for a fold may hold every row of an absorbed "
+                "level. Use another norm."
+            )
         nobs, n_columns = round(float(design.total)), design.rank
         if nobs < self.cv or nobs * (self.cv - 1) // self.cv <= n_columns:
             raise ValueError(
@@ -313,7 +319,7 @@ class LepskiHuber(HuberNorm):
     is_classical = True
 
     def rule(
-        self, design: Columns, y: Floats, counts: Floats | None
+        self, design: Design, y: Floats, counts: Floats | None
     ) -> rules.Rule | rules.Refitting:
         return Lepski()
 

@@ -267,7 +267,6 @@ def test_a_formula_splits_at_its_bars(formula, parts):
 @pytest.mark.parametrize(
     "right",
     [
-        "x | firm",
         "x + (1 | firm)",
         "(x || firm)",
         "(1 + x | firm)",

@@ -42,8 +42,7 @@ def test_notes_appear_only_when_they_apply(boston):
     fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit("two-step")
     assert "spread varies" in fit.summary().extra_txt
     assert (
-        "only 9 clusters"
-        in fit.get_robustcov_results("cluster", groups="highways").summary().extra_txt
+        "only 9 clusters" in fit.get_robustcov_results("CR1", groups="highways").summary().extra_txt
     )
 
 
@@ -93,7 +92,7 @@ def test_compare_sets_the_methods_side_by_side(frame):
         return values / 2
 
     frame.loc[3, "x"] = np.nan
-    table = rr.compare("y ~ half(x)", frame, cov_type="cluster", cov_kwds={"groups": "firm"})
+    table = rr.compare("y ~ half(x)", frame, cov_type="CR1", cov_kwds={"groups": "firm"})
     assert list(table.tables[0]) == [
         "OLS",
         "Huber",

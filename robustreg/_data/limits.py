@@ -29,8 +29,8 @@ def check_cells(n_rows: int, n_columns: int, advice: str) -> None:
 
 def check_term(name: str, n_rows: int, n_columns: int) -> None:
     advice = (
-        f"The term {name!r} has {n_columns:,} columns. Give a spline fewer. Remove an identifier "
-        "taken as a factor; to allow for groups, use clustered standard errors."
+        f"The term {name!r} has {n_columns:,} columns. Give a spline fewer. Absorb a factor of many "
+        "levels, as in 'y ~ x | firm', or remove an identifier and use clustered standard errors."
     )
     if n_columns > MAX_TERM_COLUMNS:
         raise DataError(f"A factor or spline is limited to {MAX_TERM_COLUMNS:,} columns. {advice}")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from robustreg._arguments import check_choice
 from robustreg._data.arrays import as_floats, as_vector, require_finite, surely_finite, to_pandas
+from robustreg._data.effects import Effect, read_labels, with_levels, without_singletons
 from robustreg._data.formula.terms import Terms
 from robustreg._data.rows import Rows, with_levels_of
 from robustreg._data.weights import Weights, read_weights
@@ -27,7 +28,8 @@ class Observations:
     """Finite float data with positive weights. Treated as immutable.
 
     `xnames` is None where the user gave no names. `terms` codes new data for a formula's model.
-    `witness` is a sample of the rows of an `exog` that still belongs to the user.
+    `witness` is a sample of the rows of an `exog` that still belongs to the user. `effects` are
+    the factors to absorb.
     """
 
     endog: Floats
@@ -40,6 +42,8 @@ class Observations:
     n_weightless: int = 0
     terms: Terms | None = None
     witness: Floats | None = None
+    effects: tuple[Effect, ...] = ()
+    n_singletons: int = 0
 
     @property
     def frame(self) -> pd.DataFrame | None:
@@ -51,12 +55,35 @@ class Observations:
         """These observations with new frequency weights; rows with none are left out."""
         keep = counts > 0
         weights = self.weights._replace(counts=None if self.weights.counts is None else counts)
+        return replace(self, weights=weights).where(keep)
+
+    def absorbing(self, labels: object, missing: Missing) -> "Observations":
+        """With an effect for each column of `labels`, and without the rows that this rules out."""
+        columns = enumerate(read_labels(self.rows, labels, "absorb"), 1)
+        effects = [
+            Effect.of(c.name if isinstance(c.name, str) else f"factor {k}", [c]) for k, c in columns
+        ]
+        complete = with_levels(
+            effects, np.ones(len(self.endog), dtype=bool), self.rows, missing_remedy(missing)
+        )
+        keep = without_singletons(effects, complete, self.weights.counts)
+        return replace(
+            self,
+            effects=tuple(effects),
+            n_missing=self.n_missing + int(np.sum(~complete)),
+            n_singletons=int(complete.sum() - keep.sum()),
+        ).where(keep)
+
+    def where(self, keep: Bools) -> "Observations":
+        if keep.all():
+            return self
         return replace(
             self,
             endog=self.endog[keep],
             exog=self.exog[keep],
             rows=self.rows.where(keep),
-            weights=weights.where(keep),
+            weights=self.weights.where(keep),
+            effects=tuple(each.where(keep) for each in self.effects),
             witness=None,
         )
 

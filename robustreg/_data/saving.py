@@ -11,20 +11,19 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robustreg._data.effects import Effect
 from robustreg._data.formula.expression import Expression
 from robustreg._data.formula.factors import Factor
 from robustreg._data.formula.terms import FEWEST_IDENTIFIED, Subterm, Terms
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows
 from robustreg._data.weights import Weights
+from robustreg._typing import State
 from robustreg.exceptions import FormulaError
-
-State = dict[str, Any]
 
 _AS_THEY_ARE = ("endog", "exog", "yname", "xnames", "n_missing", "n_weightless")
 
@@ -38,6 +37,8 @@ def observations_state(data: Observations) -> State:
         "rows": {"n_given": rows.n_given, "used": rows.used, "subset": rows.subset},
         "index": None if rows.given_index is None else _index_state(rows.given_index),
         "terms": None if data.terms is None else terms_state(data.terms),
+        "effects": [_effect_state(each) for each in data.effects],
+        "n_singletons": data.n_singletons,
     }
 
 
@@ -48,6 +49,23 @@ def observations_from_state(state: State) -> Observations:
         weights=Weights(**state["weights"]),
         rows=Rows(given_index=index, **state["rows"]),
         terms=None if state["terms"] is None else terms_from_state(state["terms"]),
+        effects=tuple(map(_effect_from_state, state.get("effects", ()))),
+        n_singletons=state.get("n_singletons", 0),
+    )
+
+
+def _effect_state(effect: Effect) -> State:
+    factors = [(each.name(), _factor_state(each)) for each in effect.factors]
+    return {**vars(effect), "levels": _index_state(effect.levels), "factors": factors}
+
+
+def _effect_from_state(state: State) -> Effect:
+    factors = tuple(_factor_from_state(*each) for each in state["factors"])
+    return Effect(
+        name=state["name"],
+        codes=state["codes"],
+        levels=_index_from_state(state["levels"]),
+        factors=factors,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from robustreg._arguments import listed
 
 _CLUSTER = 'Clusters belong to fit(cov_type="cluster", cov_kwds={"groups": ...}).'
-_EFFECTS = "Put fixed effects in the formula, as C(firm)."
+_EFFECTS = "AdaptiveHuberRLM absorbs fixed effects, as 'y ~ x | firm'. Others take C(firm)."
 _WEIGHTS = "Pass sampling weights as weights, and counts of repeated rows as freq_weights."
 _ADVICE = {
     **dict.fromkeys(["cluster", "clusters", "groups", "vcov"], _CLUSTER),

@@ -6,6 +6,7 @@ from functools import cached_property
 from os import PathLike
 from typing import IO, Any, ClassVar, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 from statsmodels.base import wrapper
 from statsmodels.base.model import Results
@@ -13,11 +14,13 @@ from statsmodels.iolib.smpickle import load_pickle, save_pickle
 
 from robustreg import _storage
 from robustreg._arguments import check_flag
+from robustreg._data.rows import Rows
 from robustreg._typing import Floats, State
+from robustreg.base.effects import FittedEffects, codes_of_new_rows
 from robustreg.base.model import RobustModel
 
 Value = TypeVar("Value")
-Rows = TypeVar("Rows")
+Held = TypeVar("Held")
 File = str | PathLike[str] | IO[bytes]
 
 
@@ -25,7 +28,7 @@ class statistic(cached_property[Value]):
     """A small value that needs the rows, and so is worked out before they are removed or saved."""
 
 
-def per_row(compute: Callable[[Any, Rows], Value]) -> cached_property[Value]:
+def per_row(compute: Callable[[Any, Held], Value]) -> cached_property[Value]:
     """A value made from a result's `rows`. It is None once they are removed."""
     return cached_property(lambda self: self.rows and compute(self, self.rows))
 
@@ -51,12 +54,15 @@ class LinearResults(Results, _storage.Stored):
         Frequency weights count as rows.
     n_dropped : int
         Rows left out for missing values.
+    fixed_effects : dict
+        A Series for each absorbed factor. The first carries the constant; each other starts at 0.
     """
 
     # The fields and the statistics are the saved state. `known` has statistics that are given.
     model: RobustModel
     params: Floats
     rows: _storage.Stored | None
+    effects: FittedEffects | None = None
     known: State = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -72,13 +78,27 @@ class LinearResults(Results, _storage.Stored):
 
     @per_row
     def fittedvalues(self, rows: RowData) -> Floats:
-        return self.model.checked_exog @ self.params
+        return np.asarray(self.predict())
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        pairs = zip(
+            self.model.observations.effects,
+            self.effects.values if self.effects else (),
+            strict=True,
+        )
+        return {
+            each.name: pd.Series(values, each.levels, name=each.name, copy=True)
+            for each, values in pairs
+        }
 
     @per_row
     def resid(self, rows: RowData) -> Floats:
         return rows.resid
 
-    def predict(self, exog: object = None, transform: bool = True) -> Floats | pd.Series:
+    def predict(
+        self, exog: object = None, transform: bool = True, *, absorb: object = None
+    ) -> Floats | pd.Series:
         """The fit's prediction for new data. A row with a missing value gets NaN.
 
         Parameters
@@ -87,9 +107,20 @@ class LinearResults(Results, _storage.Stored):
             The formula's variables, or the design's columns. By default, the rows of the fit.
         transform : bool
             False says that `exog` is already a design, although the model has a formula.
+        absorb : array_like or DataFrame, optional
+            The new rows' levels of the absorbed factors, where no formula finds them in `exog`.
         """
         matrix, index = self.design_for(exog, transform)
-        return matrix @ self.params if index is None else pd.Series(matrix @ self.params, index)
+        predicted, effects = matrix @ self.params, self.model.observations.effects
+        if absorb is not None and (self.effects is None or exog is None):
+            raise ValueError("absorb gives the levels of new rows, for a fit with absorbed effects")
+        if self.effects is not None:
+            codes = [each.codes for each in effects]
+            if exog is not None:
+                rows = Rows(n_given=len(matrix), given_index=index)
+                codes = codes_of_new_rows(effects, exog if transform else None, absorb, rows)
+            predicted += self.effects.at(codes)
+        return predicted if index is None else pd.Series(predicted, index)
 
     def design_for(self, exog: object, transform: bool) -> tuple[Floats, pd.Index | None]:
         if exog is not None:

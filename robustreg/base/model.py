@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,24 +13,30 @@ from numpy.typing import ArrayLike
 from statsmodels.base.model import LikelihoodModel
 
 from robustreg._arguments import check_count, listed
+from robustreg._data import from_formula as formulas
 from robustreg._data.arrays import as_floats, as_sample, require_finite, to_pandas
-from robustreg._data.formula import build as formulas
+from robustreg._data.formula.parts import BAR_ADVICE
 from robustreg._data.observations import Missing, Observations, from_arrays
 from robustreg._data.rows import Rows, suggest_column
 from robustreg._data.saving import observations_from_state, observations_state
 from robustreg._data.weights import Weights
+from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
 from robustreg._storage import Stored
 from robustreg._typing import Floats, Label, Options, State
+from robustreg.base.effects import absorbed_design
 from robustreg.base.keywords import check_model_keywords
 from robustreg.base.model_data import Data
-from robustreg.exceptions import CollinearityError, DataError
+from robustreg.exceptions import CollinearityError, DataError, FormulaError
 from robustreg.norms import NORMS, HuberNorm
 
 
 class RobustModel(LikelihoodModel, Stored):
     """A linear model on checked data. The base of the models here."""
+
+    # Whether the model can absorb fixed effects.
+    absorbs: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -39,14 +45,22 @@ class RobustModel(LikelihoodModel, Stored):
         weights: ArrayLike | None = None,
         freq_weights: ArrayLike | None = None,
         missing: Missing = "none",
+        *,
+        absorb: object = None,
         **unknown: object,
     ) -> None:
+        if absorb is not None and (not self.absorbs or isinstance(endog, Observations)):
+            unknown["absorb"] = absorb
         if unknown:
             check_model_keywords(type(self), unknown)
         if isinstance(endog, Observations):
             self.observations = endog
         else:
             self.observations = from_arrays(endog, exog, weights, freq_weights, missing)
+        if absorb is not None:
+            self.observations = self.observations.absorbing(absorb, missing)
+        if self.observations.effects and not self.absorbs:
+            raise FormulaError(f"{type(self).__name__} cannot absorb effects after |. {BAR_ADVICE}")
         self.endog, self.exog = self.observations.endog, self.observations.exog
         self.freq_weights = self.observations.weights.counts
         if self.observations.terms is not None:
@@ -136,15 +150,15 @@ class RobustModel(LikelihoodModel, Stored):
 
     @cached_property
     def k_constant(self) -> int:
-        return int(self.design.constant is not None)
+        return int(self.equations.constant is not None)
 
     @property
     def df_model(self) -> float:
-        return float(len(self.exog_names) - self.k_constant)
+        return float(len(self.exog_names) - (self.design.constant is not None))
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - len(self.exog_names)
+        return self.nobs - (self.design.rank if self.observations.effects else len(self.exog_names))
 
     def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> Floats:
         """The linear prediction ``exog @ params``, for the model's own rows by default."""
@@ -156,12 +170,19 @@ class RobustModel(LikelihoodModel, Stored):
         return self.exog
 
     @property
-    def design(self) -> Columns:
+    def equations(self) -> Columns | Absorbed:
+        """What the solvers work on."""
         self.observations.require_unchanged()
         return self._working_design
 
+    @property
+    def design(self) -> Columns:
+        """The working columns of the reported coefficients, less any absorbed effects."""
+        equations = self.equations
+        return equations.within if isinstance(equations, Absorbed) else equations
+
     @cached_property
-    def _working_design(self) -> Columns:
+    def _working_design(self) -> Columns | Absorbed:
         n_columns = self.exog.shape[1]
         if self.nobs <= n_columns:
             dropped = self.observations.n_missing
@@ -171,6 +192,11 @@ class RobustModel(LikelihoodModel, Stored):
                 "The fit needs more observations than coefficients; use fewer terms, or "
                 "AdaptiveHuberRLM's fit_regularized for a sparse fit."
             )
+        if self.observations.effects:
+            design = absorbed_design(self.observations, self.exog_names)
+            if self.nobs <= n_columns + sum(design.effects.sizes) and design.df_resid < 1:
+                raise DataError(f"{self.nobs:.0f} observations are too few for so many effects.")
+            return design
         try:
             return working_design(self.exog, self.observations.weights.combined())
         except RankError as error:
@@ -187,7 +213,7 @@ class RobustModel(LikelihoodModel, Stored):
             raise ValueError(
                 f"start_params must have {self.exog.shape[1]} values, not {len(start)}"
             )
-        return self.design.fit(self.exog @ start)
+        return self.equations.fit(self.exog @ start)
 
     def new_design(self, exog: object, transform: bool) -> tuple[Floats, pd.Index | None]:
         """The design for new data, with NaN in incomplete rows, and their labels."""
@@ -222,7 +248,16 @@ class RobustModel(LikelihoodModel, Stored):
         nothing: Any = None
         weights = Weights(sampling=None if self.sampling is None else np.zeros(0))
         model = copy.copy(self)
-        bare = replace(old, endog=nothing, exog=nothing, rows=rows, weights=weights, witness=None)
+        effects = tuple(replace(each, codes=each.codes[:0].copy()) for each in old.effects)
+        bare = replace(
+            old,
+            endog=nothing,
+            exog=nothing,
+            rows=rows,
+            weights=weights,
+            effects=effects,
+            witness=None,
+        )
         RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
         return model
 
@@ -255,6 +290,8 @@ class NormModel(RobustModel):
         weights: ArrayLike | None = None,
         freq_weights: ArrayLike | None = None,
         missing: Missing = "none",
+        *,
+        absorb: object = None,
         **unknown: object,
     ) -> None:
         if M is not None and type(M) not in NORMS.values():
@@ -263,7 +300,7 @@ class NormModel(RobustModel):
                 "statsmodels' HuberT(t) corresponds to MADHuber(c=t)."
             )
         self.M = M
-        super().__init__(endog, exog, weights, freq_weights, missing, **unknown)
+        super().__init__(endog, exog, weights, freq_weights, missing, absorb=absorb, **unknown)
 
 
 def _columns_by_name(frame: pd.DataFrame, names: list[Label]) -> pd.DataFrame:

@@ -103,11 +103,16 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
     @property
     def df_model(self) -> float:
-        return float(len(self.params) - self.k_constant)
+        return float(len(self.params) - (self.constant is not None))
+
+    @statistic
+    def df_absorbed(self) -> int:
+        """The degrees of freedom that absorbed effects take."""
+        return self.model.design.rank - len(self.params) if self.model.observations.effects else 0
 
     @property
     def df_resid(self) -> float:
-        return self.nobs - len(self.params)
+        return self.nobs - len(self.params) - self.df_absorbed
 
     @property
     def df_resid_inference(self) -> float:
@@ -307,6 +312,11 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         self, exog: object = None, transform: bool = True, row_labels: ArrayLike | None = None
     ) -> PredictionResults:
         """Predictions with intervals for the mean and for a new observation. Arguments as `predict`."""
+        if self.model.observations.effects:
+            raise ValueError(
+                "Absorbed effects have no standard errors, so a prediction has no interval. Use "
+                "predict(), or fit the factor as C(firm)."
+            )
         matrix, index = self.design_for(exog, transform)
         return PredictionResults(
             intervals=self.estimates().intervals(matrix),
@@ -369,6 +379,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
                 ("Dep. Variable:", str(data.yname if yname is None else yname)),
                 ("Model:", type(self.model).__name__),
                 *own.settings,
+                *((f"Absorbed {e.name}:", f"{len(e.levels)} levels") for e in data.effects),
                 *covariance.entries(),
                 ("Intervals:", INTERVAL_NAMES[self.interval]),
             ],

@@ -9,9 +9,9 @@ import pandas as pd
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows
 from robustreg._data.weights import Weights
+from robustreg._solvers.huber.censored import less_ties, mean_level
 from robustreg._solvers.huber.default import Spread, fit_pilot, widen
 from robustreg._solvers.huber.fit import fit_huber
-from robustreg._solvers.huber.level import less_ties, mean_level
 from robustreg._solvers.huber.rules import Censored, Fixed
 from robustreg._solvers.linalg.columns import Constant
 from robustreg._solvers.losses import scaled_huber_loss
@@ -168,9 +168,9 @@ class Job:
         if isinstance(covariance, Clustered) and (cells := totals.by_cluster) is not None:
             ways = [by_levels(cells, [way]).to_numpy() for way in range(len(self.groups))]
             if min(map(len, ways)) < 2:
-                raise DataError(SINGLE_CLUSTER)
+                raise DataError(SINGLE_CLUSTER.format("groups"))
             covariance = replace(covariance, n_groups=tuple(map(len, ways)))
-            cov = cov + covariance.from_sums(whole, ways + [cells.to_numpy()] * (len(ways) - 1))
+            cov = covariance.from_sums(whole, ways + [cells.to_numpy()] * (len(ways) - 1))
         known: State = {"uncertainty": covariance.uncertainty_from(whole, cov)}
         if self.method == "one-step":
             tau, (null_loss, slope, curvature) = results.tau, totals.null

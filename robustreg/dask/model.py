@@ -19,7 +19,7 @@ from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.multivariate.location import MeanInterval
 
 DaskMethod = Literal["adaptive", "one-step"]
-DaskCovType = Literal["HC0", "HC1", "HC2", "HC3", "cluster"]
+DaskCovType = Literal["HC0", "HC1", "HC2", "HC3", "cluster", "CR1"]
 
 
 def adaptive_huber(formula: str, data: dd.DataFrame, **unsupported: object) -> "DaskAdaptiveHuber":
@@ -60,7 +60,7 @@ class DaskAdaptiveHuber:
             raise TypeError(f"data must be a Dask DataFrame, not {type(data).__name__}")
         self.formula, self._frame = formula, data
         self._coding = learn_formula(formula, data, namespace)
-        self.exog_names = list(self._coding.state["column_names"])
+        self.exog_names = list(self._coding.terms.names)
 
     def fit(
         self,
@@ -84,7 +84,7 @@ class DaskAdaptiveHuber:
             groups = self._read_groups(options.pop("groups", None))
             options.pop("n_groups", None)
             flags: Options = {key: check_flag(key, value) for key, value in options.items()}
-            covariance = replace(covariance, **flags)
+            covariance = replace(covariance, **{"name": "CR1", **flags})
         results = Job(
             frame=self._frame[list(dict.fromkeys([*self._coding.columns, *groups]))],
             coding=self._coding,

@@ -13,14 +13,13 @@ import numpy as np
 import pandas as pd
 
 from robustreg._data.arrays import require_finite
-from robustreg._data.formula.build import warn_of_missing
 from robustreg._data.formula.evaluation import learn_transforms
 from robustreg._data.formula.factors import Coded, Factor, Values, is_missing
 from robustreg._data.formula.parsing import parse
 from robustreg._data.formula.terms import Terms, complete_rows, encode, evaluate, plan_terms
 from robustreg._data.frames import Table
+from robustreg._data.from_formula import warn_of_missing
 from robustreg._data.limits import check_term
-from robustreg._data.saving import State, terms_state
 from robustreg._typing import Bools, Floats, Ints
 from robustreg.exceptions import DataError, FormulaError
 
@@ -69,10 +68,6 @@ class Coding:
     n_rows: int
     n_missing: int
     centre: Floats
-
-    @property
-    def state(self) -> State:
-        return {**terms_state(self.terms), "column_names": self.terms.names}
 
     def rows(self, part: pd.DataFrame) -> tuple[Floats, Bools]:
         """``[z, y]`` for the partition's complete rows, and which those are."""

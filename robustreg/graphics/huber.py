@@ -63,7 +63,7 @@ def plot_tau_path(
     terms = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
     if not 0 < len(terms) <= _MOST_PANELS or any(term not in names for term in terms):
         raise ValueError(f"terms must name 1 to {_MOST_PANELS} of the coefficients {listed(names)}")
-    design, y = fit.model.design, fit.model.endog
+    design, y = fit.model.equations, fit.model.endog
     sizes = np.abs(fit.resid)
     largest = np.abs(fit_huber(design, y, Fixed(1e308), False).resid).max()
     least = min(np.median(sizes[sizes > 0]) / 50, fit.tau / 2)
@@ -115,9 +115,9 @@ def plot_censored_equation(
         fit = fit_with_rows(results, AdaptiveHuberResults)
         resid, weights = fit.first_resid, fit.model.design.weights
         z = fit.norm.z if isinstance(fit.norm, AdaptiveHuber) else None
-        default = float(censored_level(fit.nobs, int(fit.df_model), z))
+        default = float(censored_level(fit.nobs, fit.model.equations.n_slopes, z))
         if isinstance(fit, MeanResults):
-            pilot = fit_pilot(fit.model.design, fit.model.endog, fit.model.sampling, fit.level)
+            pilot = fit_pilot(fit.model.equations, fit.model.endog, fit.model.sampling, fit.level)
             resid, weights, default = pilot.resid, fit.model.freq_weights, fit.level
     else:
         resid, weights = as_sample(results, "results"), None

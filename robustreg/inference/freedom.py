@@ -26,6 +26,9 @@ MOST_FOR_MOMENTS = 20
 class Freedom(Stored, ABC):
     """Contrasts are of the user's coefficients, and the results may be infinite."""
 
+    # Clustered degrees of freedom belong to their covariance, and so to its Wald intervals too.
+    is_clustered: bool = False
+
     @abstractmethod
     def each(self, contrasts: Floats) -> Floats: ...
 
@@ -35,7 +38,10 @@ class Freedom(Stored, ABC):
 
     def shrinkage(self, df: float, n_contrasts: int) -> tuple[float, float]:
         """The factor of an F statistic whose variance has `df`, and its denominator's df."""
-        return 1.0, df
+        if not self.is_clustered:
+            return 1.0, df
+        left = df - n_contrasts + 1  # as for Hotelling's test
+        return (left / df, left) if left > 0 else (np.nan, np.nan)
 
     def without_rows(self) -> "Freedom":
         return self
@@ -102,6 +108,7 @@ class ByCoefficient(Freedom):
 
     df: Floats
     errors: Floats
+    is_clustered: bool = False
 
     def each(self, contrasts: Floats) -> Floats:
         with np.errstate(divide="ignore"):

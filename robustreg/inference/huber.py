@@ -3,12 +3,13 @@
 import numpy as np
 
 from robustreg._solvers.huber.default import MOST_EXCESS
+from robustreg._solvers.linalg.absorbed import Absorbed, Within
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import gram, rows_with_any, weigh
 from robustreg._solvers.losses import EDGE
 from robustreg._typing import Each, Floats, Ints
 from robustreg.inference.influence import Influence, SecondScore
-from robustreg.inference.thin import mend_thin_levels
+from robustreg.inference.thin import mend_thin_effects, mend_thin_levels
 
 # In a batch, a singular Hessian is replaced by this share of the whole. Its leverages show it.
 STAND_IN_CURVATURE = 1e-6
@@ -48,13 +49,19 @@ def mean_influence(
         curvature=inside,
         hessian=np.multiply.outer(inside, design.gram),
         allowance=design.fit(skew) / inside,
+        effects=design.effects if isinstance(design, Within) else None,
     )
 
 
 def huber_influence(
-    design: Columns, counts: Floats | None, resid: Floats, tau: Each, allow_for_skew: bool
+    equations: Columns | Absorbed,
+    counts: Floats | None,
+    resid: Floats,
+    tau: Each,
+    allow_for_skew: bool,
 ) -> Influence:
     """A batch of responses must have no weights, and its thin levels are left to the caller."""
+    design = equations.within if isinstance(equations, Absorbed) else equations
     psi = np.minimum(np.maximum(resid, -tau), tau)
     unit = np.maximum(psi.max(axis=0), -psi.min(axis=0))
     psi /= unit
@@ -73,11 +80,13 @@ def huber_influence(
         hessian=hessian,
         allowance=np.zeros((len(design.gram), *resid.shape[1:])),
     )
-    if resid.ndim == 1 and len(rows):
+    if isinstance(equations, Absorbed):
+        influence = mend_thin_effects(influence, resid, equations)
+    elif resid.ndim == 1 and len(rows):
         influence = mend_thin_levels(influence, resid)
     if not allow_for_skew:
         return influence
-    skew = design.moment(weigh(skew_scores(psi, tau / unit), design.weights))
+    skew = (weigh(skew_scores(psi, tau / unit), design.weights).T @ influence.matrix).T
     return influence.with_(allowance=_apply(influence.bread, skew))
 
 

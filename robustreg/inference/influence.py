@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.effects import Effects
 from robustreg._solvers.linalg.sums import gram, inner, quadratic_form, weigh
 from robustreg._typing import Bools, Each, Floats
 
@@ -39,6 +40,7 @@ class Influence:
     Attributes
     ----------
     design : the working design.
+    columns, effects : with absorbed effects, the columns and the effects under `curvature`.
     counts : frequency weights, or None.
     unit : the unit of the scores and `allowance`, chosen so that their squares stay in range.
     psi : each row's score.
@@ -55,6 +57,8 @@ class Influence:
     curvature: Each
     hessian: Floats
     allowance: Floats
+    columns: Floats | None = None
+    effects: Effects | None = None
     second: SecondScore | None = None
     thin: bool = False
     whole_variance: float | None = None
@@ -64,6 +68,10 @@ class Influence:
         other = copy.copy(self)
         vars(other).update(changes)
         return other
+
+    @property
+    def matrix(self) -> Floats:
+        return self.design.matrix if self.columns is None else self.columns
 
     @cached_property
     def bread(self) -> Floats:
@@ -96,7 +104,11 @@ class Influence:
 
     @cached_property
     def distances(self) -> Floats:
-        return quadratic_form(self.design.matrix, self.hessian)
+        """Each row's leverage for a unit of weight and curvature."""
+        distances = quadratic_form(self.matrix, self.hessian)
+        if self.effects is not None:
+            distances += self.effects.leverages() / (self.curvature if self.columns is None else 1)
+        return distances
 
     @cached_property
     def leverage(self) -> Floats:
@@ -114,7 +126,7 @@ class Influence:
             return np.zeros((0, len(self.allowance)))
         rows = np.flatnonzero(self.lone)
         sampling = None if self.sampling is None else self.sampling[rows, None]
-        return self._carried(weigh(self.design.matrix[rows], sampling)) * np.sqrt(self.variance)
+        return self._carried(weigh(self.matrix[rows], sampling)) * np.sqrt(self.variance)
 
     def lone_covariance(self) -> Floats:
         return gram(self.lone_effects)
@@ -127,7 +139,7 @@ class Influence:
     def rows(self) -> Floats:
         """The influence rows themselves."""
         psi, second = self.scores()
-        rows = self._carried(self.design.matrix)
+        rows = self._carried(self.matrix)
         rows *= psi[:, None]
         if self.second is not None and second is not None:
             rows += np.outer(second, self.second.effect)

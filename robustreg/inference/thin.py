@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import LEAST_CURVATURE
 from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh, whitening
 from robustreg._typing import Bools, Floats
@@ -56,6 +57,25 @@ def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
     hessian = gram(design.matrix, weigh(curvature, design.weights))
     is_rough = bool((curvature[thin] < ROUGH).any())
     return replace(influence, curvature=curvature, hessian=hessian, thin=is_rough)
+
+
+def mend_thin_effects(influence: Influence, resid: Floats, equations: Absorbed) -> Influence:
+    """The same for absorbed levels, which are then absorbed afresh under the rows' curvatures."""
+    effects, curvature = equations.effects, np.array(influence.curvature)
+    if curvature.all():
+        return replace(influence, effects=effects)
+    inside, limit = weigh(curvature.copy(), influence.counts), WILDEST * influence.unit
+    for codes in effects.codes:
+        clipped, whole = (
+            np.bincount(codes, weigh(values**2, effects.weights)) + WILDEST**-2
+            for values in (influence.psi, resid.clip(-limit, limit) / influence.unit)
+        )
+        is_thin = (np.bincount(codes, inside) <= 1)[codes]
+        curvature[is_thin] = np.sqrt(clipped / whole).clip(FLATTEST, 1)[codes[is_thin]]
+    bent = equations.reweighted(weigh(curvature, effects.weights)).within
+    return replace(
+        influence, curvature=curvature, hessian=bent.gram, columns=bent.matrix, effects=bent.effects
+    )
 
 
 def _is_left_alone(leverage: Floats, unclipped: Floats) -> Bools:

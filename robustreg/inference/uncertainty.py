@@ -7,7 +7,7 @@ import numpy as np
 
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._storage import Stored
-from robustreg._typing import Each, Floats, Label
+from robustreg._typing import Bools, Each, Floats, Ints, Label
 from robustreg.inference.freedom import Freedom
 from robustreg.inference.intervals import Interval, Intervals, PercentileIntervals, SkewIntervals
 
@@ -19,6 +19,8 @@ Remarks = dict[str, int]
 NO_VARIANCE, ROUNDED_BELOW_ZERO = 1e-13, 1e-8
 # Contrasts repeat one another if a combination of them is this short.
 REPEATED = 1e-13
+# One cluster decides a contrast if more than this share of its variance is in such directions.
+LEAST_DECIDED = 1e-8
 
 
 class Wald(NamedTuple):
@@ -35,7 +37,8 @@ class Uncertainty(Stored):
     `basis` maps it to the user's coefficients. With predictors such as timestamps, the variance of
     a prediction would cancel to noise if it were worked out from the user's covariance matrix.
     `pooled` is the classical covariance, by which a variance is judged to be none. `plain_tests`
-    says that joint tests make no allowance, as they did not in results of format 1.
+    says that joint tests make no allowance, as they did not in results of format 1. One cluster
+    decides each direction in `decided`, and so each of the coefficients `named`, if not more.
     """
 
     basis: Floats
@@ -44,6 +47,8 @@ class Uncertainty(Stored):
     changes: Floats | None = None
     pooled: Floats | None = None
     freedom: Freedom | None = None
+    decided: Floats | None = None
+    named: Ints | None = None
     plain_tests: bool = False
     remarks: Remarks = field(default_factory=dict)
 
@@ -55,7 +60,16 @@ class Uncertainty(Stored):
     def cov_params(self) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             cov = self.basis @ self.cov @ self.basis.T
-        return cov / 2 + cov.T / 2
+        is_decided = self.is_decided(np.eye(len(cov)))
+        return np.where(is_decided | is_decided[:, None], np.nan, cov / 2 + cov.T / 2)
+
+    def is_decided(self, contrasts: Floats) -> Bools:
+        if self.decided is None or self.pooled is None:
+            return np.zeros(len(contrasts), dtype=bool)
+        working = self._working(contrasts)[0]
+        lengths = np.vecdot(self.decided @ np.linalg.inv(self.pooled), self.decided).max()
+        parts = np.sum((working @ self.decided.T) ** 2, axis=1) / lengths
+        return parts > LEAST_DECIDED * np.vecdot(working @ self.pooled, working)
 
     def standard_errors(self, contrasts: Floats) -> Floats:
         errors = np.empty(len(contrasts))
@@ -66,12 +80,13 @@ class Uncertainty(Stored):
             errors[rows] = sizes * np.sqrt(
                 np.where(variances < NO_VARIANCE * least, np.nan, variances)
             )
-        return errors
+        return np.where(self.is_decided(contrasts), np.nan, errors)
 
     def count_missing(self) -> Remarks:
         """How many coefficients have no error, because their variance is negative or is none."""
         assert self.pooled is not None
-        working = self._working(np.eye(len(self.cov)))[0]
+        identity = np.eye(len(self.cov))
+        working = self._working(identity)[0][~self.is_decided(identity)]
         own, pooled = (np.vecdot(working @ each, working) for each in (self.cov, self.pooled))
         negative = int(np.sum(own < -ROUNDED_BELOW_ZERO * pooled))
         return {"negative": negative, "flat": int(np.sum(own < NO_VARIANCE * pooled)) - negative}
@@ -92,7 +107,8 @@ class Uncertainty(Stored):
         )
         variances, directions = np.linalg.eigh(right @ self.cov @ right.T)
         independent = combine.T @ contrasts
-        if not len(variances) or variances[0] <= NO_VARIANCE * max(variances[-1], 1):
+        is_singular = not len(variances) or variances[0] <= NO_VARIANCE * max(variances[-1], 1)
+        if is_singular or self.is_decided(contrasts).any():
             return Wald(statistic=np.nan, contrasts=independent)
         whiten = directions / np.sqrt(variances)
         gap, reach = gaps @ combine @ whiten, right @ self.allowance @ whiten
@@ -127,7 +143,8 @@ class Estimates:
 
     @property
     def freedom(self) -> Freedom | None:
-        return self.uncertainty.freedom if self.use_t and self.interval == "skew" else None
+        freedom = self.uncertainty.freedom if self.use_t else None
+        return freedom if freedom and (self.interval == "skew" or freedom.is_clustered) else None
 
     def intervals(self, contrasts: Floats | None = None) -> Intervals:
         """Those of each row of `contrasts`, and by default of the coefficients."""

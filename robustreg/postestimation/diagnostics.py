@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import special
 from statsmodels.base.model import LikelihoodModelResults
 
+from robustreg._solvers.linalg.absorbed import Within
 from robustreg._solvers.linalg.sums import quadratic_form, weigh
-from robustreg._typing import Bools, Floats
+from robustreg._typing import Bools, Each, Floats
 from robustreg.inference.influence import LONE_LEVERAGE, Influence
 
 # A row further than this from a resistant fit is flagged.
@@ -96,15 +97,16 @@ class RobustInfluence:
     @cached_property
     def cooks_distance(self) -> tuple[Floats, Floats]:
         shifts = np.vecdot(self._changes @ self._design.gram, self._changes)
-        distance = shifts / (self.k_vars * self._influence.variance)
-        return distance, special.fdtrc(self.k_vars, self.results.df_resid, distance)
+        shifts += self._pulls**2 * self._absorbed
+        distance = shifts / (self._design.rank * self._influence.variance)
+        return distance, special.fdtrc(self._design.rank, self.results.df_resid, distance)
 
     @cached_property
     def dffits(self) -> tuple[Floats, float]:
-        own = np.vecdot(self._changes, self._design.matrix)
+        own = np.vecdot(self._changes, self._design.matrix) + self._pulls * self._absorbed
         with np.errstate(invalid="ignore"):
             values = own / (self._spread * np.sqrt(self._distances))
-        return values, 2 * np.sqrt(self.k_vars / self.nobs)
+        return values, 2 * np.sqrt(self._design.rank / self.nobs)
 
     def summary_frame(self) -> pd.DataFrame:
         """Every measure, a row for each observation."""
@@ -144,6 +146,16 @@ class RobustInfluence:
         own = weigh(influence.psi**2, influence.sampling) / self._room
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.sqrt((df * influence.variance - own) / np.float64(df - 1))
+
+    @cached_property
+    def _absorbed(self) -> Each:
+        """The absorbed effects' part in `_distances`."""
+        return self._design.effects.leverages() if isinstance(self._design, Within) else 0.0
+
+    @cached_property
+    def _pulls(self) -> Floats:
+        """How far deleting each row moves the absorbed effects, for a unit of their leverage."""
+        return self._influence.scores()[0] / self._room / np.mean(self._influence.curvature)
 
     @cached_property
     def _changes(self) -> Floats:

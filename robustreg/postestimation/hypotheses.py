@@ -30,8 +30,8 @@ Hypothesis: TypeAlias = ArrayLike | tuple[ArrayLike, ArrayLike] | pd.Series | pd
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 SINGULAR = (
-    "The covariance of these {} constraints is singular, so their test is NaN. They may outnumber "
-    "the clusters, or some may rest on one cluster, or on rows that do not vary about the fit."
+    "The covariance of these {} constraints is all but singular, so their test is NaN. They may "
+    "outnumber the clusters, or rest on one cluster, or on rows that do not vary about the fit."
 )
 
 
@@ -104,11 +104,13 @@ def wald_test(
         warn(
             f"The {len(gaps)} constraints repeat one another, and come to {rank}", InferenceWarning
         )
-    if np.isnan(value) and not np.isnan(estimates.uncertainty.cov).any():
-        warn(SINGULAR.format(rank), InferenceWarning)
     factor, df = 1.0, estimates.df
     if (freedom := estimates.freedom) and rank:
-        factor, df = freedom.shrinkage(max(min(freedom.joint(wald.contrasts), df), 1), rank)
+        factor, df = freedom.shrinkage(
+            float(np.fmax(np.fmin(freedom.joint(wald.contrasts), df), 1)), rank
+        )
+    if np.isnan(value * factor) and not np.isnan(estimates.uncertainty.cov).any():
+        warn(SINGULAR.format(rank), InferenceWarning)
     if df_constraints is not None:
         rank = check_count("df_constraints", df_constraints, 1)
     statistic = value if check_flag("scalar", scalar) else np.array([[value]])

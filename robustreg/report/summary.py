@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
+from robustreg._arguments import listed
 from robustreg._data.observations import Observations
 from robustreg._typing import Each, Floats, Label
 from robustreg.inference.covariances.base import Entries
@@ -109,8 +110,8 @@ def _departures(estimates: Estimates) -> dict[str, Floats]:
     if isinstance(intervals, SkewIntervals):
         if (np.abs(intervals.allowance) > NOTABLE_ALLOWANCE * intervals.se).any():
             columns["skew"] = np.asarray(intervals.allowance)
-        df = np.asarray(intervals.df)
-        if estimates.freedom and float(df.min()) < min(NOTABLE_DF, 0.9 * estimates.df):
+        df = np.where(np.isnan(intervals.se), np.nan, intervals.df)
+        if estimates.freedom and (df < min(NOTABLE_DF, 0.9 * estimates.df)).any():
             columns["df"] = df
     return columns
 
@@ -168,6 +169,7 @@ def row_entries(data: Observations, nobs: float) -> Entries:
     return [
         ("No. Observations:", f"{nobs:.0f}"),
         ("Rows dropped:", str(data.n_missing)),
+        *[("Singletons dropped:", str(data.n_singletons))] * bool(data.n_singletons),
         *[("Weights:", "sampling")] * (data.weights.sampling is not None),
         *[("Rows of zero weight:", str(data.n_weightless))] * bool(data.n_weightless),
     ]
@@ -179,6 +181,11 @@ def inference_notes(estimates: Estimates, n_dropped: int) -> list[str]:
         notes.append(
             f"{n_dropped} row(s) with missing values were dropped. If values are not "
             "missing at random, the estimates describe the complete rows only."
+        )
+    if (named := estimates.uncertainty.named) is not None:
+        names = listed((estimates.names[j] for j in named), 5) or "A cluster's own dummy"
+        notes.append(
+            f"{names}: one cluster decides the estimate, so it has no clustered standard error."
         )
     if isinstance(intervals, PercentileIntervals):
         least = 2 / (len(intervals.changes) + 1)

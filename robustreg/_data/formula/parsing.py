@@ -40,7 +40,7 @@ def parse(
         if not (terms := description.rhs_termlist):
             raise FormulaError("The formula has no terms to the right of ~.")
         codes = dict.fromkeys(each.name() for term in terms for each in term.factors)
-        factors = {code: Factor(_Binder(code, table, namespace).bound()) for code in sorted(codes)}
+        factors = {code: bind(code, table, namespace) for code in sorted(codes)}
         response = Factor(_Binder(responses[0].name(), table, namespace).bound(), is_response=True)
     except (patsy.PatsyError, SyntaxError, FormulaError) as error:
         message = str(error)
@@ -54,6 +54,10 @@ def parse(
         raise FormulaError(message) from None
     bound = [patsy.Term([factors[each.name()] for each in term.factors]) for term in terms]
     return [response, *(factors[code] for code in codes)], bound
+
+
+def bind(code: str, table: Table, namespace: Mapping[str, object]) -> Factor:
+    return Factor(_Binder(code, table, namespace).bound())
 
 
 def _describe(formula: str) -> patsy.ModelDesc:

@@ -1,5 +1,6 @@
 """A formula's text, split at its bars before any of it is evaluated."""
 
+import ast
 import re
 from typing import NamedTuple
 
@@ -7,8 +8,8 @@ from robustreg.exceptions import FormulaError
 
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\w+|\S""")
 BAR_ADVICE = (
-    "To allow for groups, add C(firm) for fixed effects, or fit with cov_type='cluster'. For a "
-    "logical or, write I(a | b)."
+    "To allow for groups, absorb fixed effects with smf.adaptive_huber('y ~ x | firm'), add C(firm), "
+    "or fit with cov_type='cluster'. For a logical or, write I(a | b)."
 )
 
 
@@ -48,3 +49,28 @@ def split(formula: str) -> Parts:
     return Parts(
         model=" ~ ".join(model), effects=effects, endogenous=endogenous, instruments=instruments
     )
+
+
+def split_effects(text: str) -> list[list[str]]:
+    """The factors of each effect in ``firm + industry^year``. A colon does as well as a caret."""
+    effects: list[list[str]] = [[]]
+    start = depth = 0
+    for match in _TOKEN.finditer(text + "+"):
+        depth += (match.group() in "([{") - (match.group() in ")]}")
+        if depth or match.group() not in "+^:":
+            continue
+        code, start = text[start : match.start()].strip(), match.end()
+        try:
+            is_factor = isinstance(
+                ast.parse(code, mode="eval").body, ast.Name | ast.Call | ast.Attribute
+            )
+        except SyntaxError:
+            is_factor = False
+        if not is_factor:
+            raise FormulaError(
+                f"After | come factors joined by + or ^, such as firm + industry^year, not {code!r}. "
+                f'Write an odd name as Q("name"). {BAR_ADVICE}'
+            )
+        effects[-1].append(code)
+        effects += [[]] if match.group() == "+" else []
+    return effects[:-1]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustreg._solvers.huber.level import count_untied, evenness, mean_level
+from robustreg._solvers.huber.censored import count_untied, evenness, mean_level
 from robustreg._solvers.huber.rules import Censored
 from robustreg._solvers.huber.search import Solution
 from robustreg._solvers.huber.solve import solve

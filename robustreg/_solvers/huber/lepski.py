@@ -7,6 +7,7 @@ import numpy as np
 from robustreg._solvers.huber.rules import Fixed, Mad, Refitting, Rule
 from robustreg._solvers.huber.solve import solve
 from robustreg._solvers.linalg.design import Design
+from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import HUBER_95
 from robustreg._typing import Floats
 
@@ -31,15 +32,13 @@ class Lepski(Refitting):
         if pilot.exact:
             return Mad(HUBER_95)
         taus = pilot.tau / HUBER_95 * STEP ** np.arange(1.0, -7, -1)
-        products = design.gram / design.total
-        if design.constant is not None and design.n_slopes:
-            means = products @ design.constant
-            products = products - np.outer(means, means)
-        values, vectors = np.linalg.eigh(products)
-        root = vectors * np.sqrt(np.maximum(values, 0))
+        weights = weigh(np.ones(len(y)), design.weights) / design.total
         params, fits = 0 * pilot.params, []
         for tau in taus:
             params = solve(design, pilot.resid, Fixed(tau), params).params
-            fits.append(params @ root)
+            change = design.residuals(np.zeros(len(y)), params)
+            if design.constant is not None and design.n_slopes:
+                change -= weights @ change
+            fits.append(change * np.sqrt(weights))
         rate = np.sqrt(max(design.n_slopes, 1) / design.total)
         return Fixed(float(taus[lepski_choice(taus, fits, rate)]), taus)

@@ -4,9 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from robustreg._solvers.huber.censored import censored_root
+from robustreg._solvers.huber.censored import censored_root, count_untied, mean_level
 from robustreg._solvers.huber.default import MOST_EXCESS
-from robustreg._solvers.huber.level import count_untied, mean_level
 from robustreg._solvers.huber.pairwise import pairwise_tau
 from robustreg._solvers.huber.rules import Censored, Fixed
 from robustreg._solvers.huber.search import Solution

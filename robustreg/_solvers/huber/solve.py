@@ -3,6 +3,7 @@
 import numpy as np
 
 from robustreg._solvers.huber.newton import MAX_STEPS, Attempt, newton
+from robustreg._solvers.huber.reweighting import reweight
 from robustreg._solvers.huber.rules import Fixed, Rule
 from robustreg._solvers.huber.search import Solution, search
 from robustreg._solvers.linalg.columns import Columns, Constant
@@ -27,6 +28,8 @@ def solve(
     A batch is of many responses, or of many weightings of one. `start` and `tau` are first guesses.
     Callers silence floating-point errors.
     """
+    if rule.clips_many and not isinstance(design, Columns | Constant):  # Newton's would cycle
+        return _solve_carefully(design, y, rule, start)
     attempt = newton(
         design, y, rule, _first_params(design, y, rule) if start is None else start, tau
     )
@@ -38,7 +41,6 @@ def solve(
     if isinstance(design, Constant):
         found = _solve_carefully(design.as_columns(len(y)), y, rule, None)
         return found._replace(params=found.params[0])
-    assert isinstance(design, Columns)
     return _solve_carefully(design, y, rule, start)
 
 
@@ -86,7 +88,7 @@ def _first_params(design: Design, y: Floats, rule: Rule) -> Floats:
     if design.constant is not None:
         centre = median(design.residuals(y, params), weights)
         params = params + np.multiply.outer(design.constant, centre)
-    if np.size(params) >= WIDE and y.ndim == 1:
+    if np.size(params) >= WIDE and y.ndim == 1 and isinstance(design, Columns):
         # Moving a row between Newton's sums costs p**2; these steps cost p for each row.
         inverse = np.linalg.inv(design.gram)
         for _ in range(3):
@@ -98,12 +100,12 @@ def _first_params(design: Design, y: Floats, rule: Rule) -> Floats:
     return params
 
 
-def _solve_carefully(design: Columns, y: Floats, rule: Rule, start: Floats | None) -> Solution:
+def _solve_carefully(design: Design, y: Floats, rule: Rule, start: Floats | None) -> Solution:
     """Take any offset out of `y` and pull in its gross values, then solve.
 
     A clipped row enters the equations only by its sign, so pulling it in changes nothing.
     """
-    base = np.zeros(design.matrix.shape[1])
+    base = 0 * design.moment(np.zeros(len(y)))
     if design.constant is not None:
         centre = median(y, design.weights)
         base, y = centre * design.constant, y - centre
@@ -112,7 +114,9 @@ def _solve_carefully(design: Columns, y: Floats, rule: Rule, start: Floats | Non
     if isinstance(rule, Fixed):
         spread = min(spread, rule.tau)
     bound = GROSS * spread
-    y, own_params = fit_lone_rows(design, y, np.flatnonzero(np.abs(y) > bound))
+    own_params = 0 * base
+    if isinstance(design, Columns):
+        y, own_params = fit_lone_rows(design, y, np.flatnonzero(np.abs(y) > bound))
 
     for limit in (bound, GROSS * bound, np.inf):
         tame = y.clip(-limit, limit)
@@ -130,15 +134,16 @@ def _solve_carefully(design: Columns, y: Floats, rule: Rule, start: Floats | Non
 
 
 def _solve_tame(
-    design: Columns, y: Floats, rule: Rule, first: Floats, base: Floats, spread: float
+    design: Design, y: Floats, rule: Rule, first: Floats, base: Floats, spread: float
 ) -> Solution:
     """`base` is the offset taken out of the coefficients, and `spread` a typical size of `y`."""
-    sizes = np.sqrt(design.gram.diagonal() / design.total)
 
     def rounding(params: Floats) -> float:
         return 2 * float(design.rounding(base + params) + EPS * spread)
 
-    params = first
+    if not isinstance(design, Columns):
+        return reweight(design, y, rule, first, rounding)
+    params, sizes = first, np.sqrt(design.gram.diagonal() / design.total)
     for _ in range(3):
         # Residuals as the response keep each restart clear of the last one's rounding.
         fit = newton(design, design.residuals(y, params), rule, 0 * params)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from robustreg._solvers.linalg.design import EPS, EVERY, Design
-from robustreg._solvers.linalg.sums import gram, inner, quadratic_form
+from robustreg._solvers.linalg.sums import gram, quadratic_form
 from robustreg._typing import Bools, Each, Flags, Floats, Ints, Picked
 
 # This share of the full curvature keeps a singular Hessian solvable, and is lost in rounding.
@@ -77,9 +77,6 @@ class Columns(Design):
     def _ridged(self, hessian: Floats) -> Floats:
         return hessian + self.gram * (RIDGE * np.eye(hessian.shape[-1]))
 
-    def dot(self, params: Floats, moment: Floats) -> Each:
-        return inner(params, moment)
-
     def rounding(self, params: Floats) -> Each:
         return EPS * self.sizes.dot(np.abs(self.user_params(params)))
 
@@ -113,7 +110,7 @@ class Columns(Design):
         return replace(
             self,
             weights=self.weights.T[problems].T,
-            total=self.weights.T[problems].sum(axis=-1),
+            total=cast(float, np.asarray(self.total)[problems]),
             gram=self.gram[problems],
             lost=None if self.lost is None else self.lost[problems],
             drawn=self.drawn.T[problems].T
@@ -187,7 +184,9 @@ class Constant(Design):
         if self.weights is None:
             return self
         return replace(
-            self, weights=self.weights.T[problems].T, total=self.weights.T[problems].sum(axis=-1)
+            self,
+            weights=self.weights.T[problems].T,
+            total=cast(float, np.asarray(self.total)[problems]),
         )
 
     def on(self, rows: Picked) -> Self:

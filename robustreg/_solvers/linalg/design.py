@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.linalg.sums import inner, weigh
 from robustreg._typing import Each, Flags, Floats, Picked
 
 EPS = float(np.finfo(float).eps)
@@ -81,8 +81,8 @@ class Design(ABC):
     def is_regular(self, hessian: Floats) -> Flags:
         """Whether the rows summed in `hessian` pin down every coefficient."""
 
-    @abstractmethod
-    def dot(self, params: Floats, moment: Floats) -> Each: ...
+    def dot(self, params: Floats, moment: Floats) -> Each:
+        return inner(params, moment)
 
     @abstractmethod
     def rounding(self, params: Floats) -> Each:
@@ -92,9 +92,9 @@ class Design(ABC):
     def on(self, rows: Picked) -> Self:
         """Only these rows, with the Hessian of them all. Its `fit` takes the others' values as 0."""
 
-    def scaled(self, scales: Floats) -> Self:
+    def scaled(self, scales: Floats) -> "Design":
         """The same equations in rows times `scales`, so that Huber's fit clips scaled residuals."""
-        raise NotImplementedError
+        return Scaled(self, scales)
 
     def user_params(self, params: Floats) -> Floats:
         """The coefficients that are reported, from the working ones."""
@@ -109,3 +109,44 @@ class Design(ABC):
             return self, EVERY
         rows = np.flatnonzero(self.weights)
         return self.on(rows), rows
+
+
+class Scaled(Design):
+    """Any design, seen with each row multiplied by its scale and its weight divided to match."""
+
+    scales: Floats
+
+    def __init__(self, plain: Design, scales: Floats) -> None:
+        self.plain, self.scales, self.weights = plain, scales, weigh(scales**-2, plain.weights)
+        self.total, self.gram, self.constant = plain.total, plain.gram, None
+
+    @property
+    def rank(self) -> int:
+        return self.plain.rank
+
+    def on(self, rows: Picked) -> Self:
+        return type(self)(self.plain.on(rows), self.scales[rows])
+
+    def leverages(self, rows: Picked = EVERY) -> Floats:
+        return self.plain.leverages(rows) * self.scales[rows] ** 2
+
+    def residuals(self, y: Floats, params: Floats, out: Floats | None = None) -> Floats:
+        return np.multiply(self.plain.residuals(y / self.scales, params), self.scales, out=out)
+
+    def moment(self, values: Floats) -> Floats:
+        return self.plain.moment(values * self.scales)
+
+    def row_sums(
+        self, rows: Picked, outer: Floats, first: Floats, second: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        scales = self.scales[rows]
+        return self.plain.row_sums(rows, outer * scales**2, first * scales, second * scales)
+
+    def solve(self, hessian: Floats, *sides: Floats) -> Sequence[Floats] | Floats:
+        return self.plain.solve(hessian, *sides)
+
+    def is_regular(self, hessian: Floats) -> Flags:
+        return self.plain.is_regular(hessian)
+
+    def rounding(self, params: Floats) -> Each:
+        return self.plain.rounding(params)

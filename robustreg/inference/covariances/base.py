@@ -42,7 +42,7 @@ class Covariance(Stored):
         _BY_NAME.update(dict.fromkeys(vars(cls).get("names", ()), cls))
 
     @classmethod
-    def read(cls, name: str, data: Observations) -> Self:
+    def read(cls, name: str, data: Observations) -> "Covariance":
         return cls(name=name)
 
     def matrix(self, influence: Influence) -> Floats:
@@ -93,7 +93,10 @@ class Covariance(Stored):
     def uncertainty_from(
         self, influence: Influence, cov: Floats, changes: Floats | None = None, **remarks: int
     ) -> Uncertainty:
-        found = Uncertainty(
+        return self.checked(self.assembled(influence, cov, changes), influence, remarks)
+
+    def assembled(self, influence: Influence, cov: Floats, changes: Floats | None) -> Uncertainty:
+        return Uncertainty(
             basis=influence.unit * influence.design.user_params(np.eye(len(cov))),
             cov=cov,
             allowance=influence.allowance,
@@ -101,7 +104,10 @@ class Covariance(Stored):
             pooled=influence.variance * np.linalg.inv(influence.design.gram),
             freedom=self.freedom(influence),
         )
-        remarks |= self.remarks(influence) | found.count_missing()
+
+    def checked(self, found: Uncertainty, influence: Influence, remarks: Remarks) -> Uncertainty:
+        """With its remarks, and a warning if some errors are missing for want of variance."""
+        remarks = remarks | self.remarks(influence) | found.count_missing()
         for cause in ("negative", "flat"):
             if remarks.get(cause):
                 warn(self.NOTES[cause].format(remarks[cause]), InferenceWarning)

@@ -1,24 +1,31 @@
-"""The sandwich over clusters, in one way or two."""
+"""The sandwich over clusters: plain in one way or two, and corrected for leverage in one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from robustreg._arguments import check_flag
 from robustreg._data.observations import Observations
 from robustreg._solvers.linalg.sums import gram, weigh
 from robustreg._typing import Floats, Ints, State
-from robustreg.inference.covariances.groups import Grouped
+from robustreg.inference.clusters import ClusterHats, sums_by
+from robustreg.inference.covariances.base import Refit
+from robustreg.inference.covariances.groups import Grouped, with_decided
 from robustreg.inference.influence import Influence
+from robustreg.inference.uncertainty import Remarks, Uncertainty
+
+# Each cluster's residuals are divided by this power of one less its block of the hat matrix.
+LEVERAGE_POWERS = {"CR2": 0.5, "CR3": 1.0}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Clustered(Grouped):
-    names = ("cluster",)
+    """statsmodels' and Stata's. "cluster" is this for two ways or with its options, and else CR2."""
+
+    names = ("cluster", "CR1")
     use_correction: bool = True
     df_correction: bool = True
 
@@ -28,16 +35,18 @@ class Clustered(Grouped):
         name: str,
         data: Observations,
         groups: object = None,
-        use_correction: bool = True,
-        df_correction: bool = True,
+        use_correction: bool | None = None,
+        df_correction: bool | None = None,
         n_groups: object = None,
-    ) -> Self:
-        return cls(
-            name=name,
-            use_correction=check_flag("use_correction", use_correction),
-            df_correction=check_flag("df_correction", df_correction),
-            **cls.read_groups(data, groups, n_groups, most=2),
-        )
+    ) -> Grouped:
+        fields = cls.read_groups(data, groups, n_groups, most=2)
+        given = {"use_correction": use_correction, "df_correction": df_correction}
+        flags: State = {
+            key: check_flag(key, value) for key, value in given.items() if value is not None
+        }
+        if name == "cluster" and len(fields["groups"]) == 1 and not flags:
+            return Corrected(name="CR2", **fields)
+        return cls(name="CR1", **fields | flags)
 
     @property
     def df(self) -> float | None:
@@ -51,26 +60,51 @@ class Clustered(Grouped):
         ways = list(self.groups)
         if len(ways) == 2:
             ways.append(pd.factorize(ways[0] * self.n_groups[1] + ways[1])[0])
-        sums = (cluster_sums(influence, codes) for codes in ways)
-        return self.from_sums(influence, sums) + influence.lone_covariance()
+        return self.from_sums(influence, (cluster_sums(influence, codes) for codes in ways))
 
     def from_sums(self, influence: Influence, sums: Iterable[Floats]) -> Floats:
         """`sums` are those of one way, or of two and then of their intersections."""
-        rows_factor, meat = (influence.design.total - 1) / influence.design.df_resid, np.zeros(())
+        meat = np.zeros(())
         for sign, way in zip((1, 1, -1), sums, strict=False):
-            factor = len(way) / (len(way) - 1) * rows_factor if self.use_correction else 1
+            factor = (
+                self.small_sample_factor(influence, len(way), self.groups)
+                if self.use_correction
+                else 1
+            )
             meat = meat + sign * factor * gram(way)
         return influence.sandwich(meat)
 
 
-def cluster_sums(influence: Influence, codes: Ints) -> Floats:
-    psi, second = influence.scores()
-    matrix, psi = influence.design.matrix, weigh(psi, influence.counts)
-    if matrix.flags.c_contiguous:
-        shape = codes.max() + 1, len(psi)
-        sums = sparse.csc_array((psi, codes, np.arange(len(psi) + 1)), shape) @ matrix
-    else:
-        sums = np.column_stack([np.bincount(codes, psi * column) for column in matrix.T])
-    if second is None:
+class Corrected(Grouped):
+    """Bell and McCaffrey's (CR2) and the jackknife (CR3), with Satterthwaite's degrees of freedom."""
+
+    names = tuple(LEVERAGE_POWERS)
+
+    @classmethod
+    def read(
+        cls, name: str, data: Observations, groups: object = None, n_groups: object = None
+    ) -> Self:
+        return cls(name=name, **cls.read_groups(data, groups, n_groups, most=1))
+
+    def uncertainty(self, influence: Influence, refit: Refit) -> Uncertainty:
+        (codes,), (count,), power = self.groups, self.n_groups, LEVERAGE_POWERS[self.name]
+        design, size = influence.design, len(influence.allowance)
+        hats = ClusterHats(design, codes)
+        sampling = None if design.weights is influence.counts else influence.sampling
+        psi, freedom = hats.corrected(influence.psi, power, sampling)
+        sums = cluster_sums(influence, codes, psi)
+        sums[:, size:] *= (count / (count - 1)) ** power  # a second score has a mean's leverage
+        found = self.assembled(influence, influence.sandwich(gram(sums)), None)
+        return self.checked(with_decided(replace(found, freedom=freedom), [hats]), influence, {})
+
+    def notes(self, remarks: Remarks) -> list[str]:
+        return super().notes({**remarks, "few": 0})
+
+
+def cluster_sums(influence: Influence, codes: Ints, psi: Floats | None = None) -> Floats:
+    """Each cluster's sum of the scores, or of `psi` in their place, and of any second score."""
+    weights = influence.design.weights
+    sums = sums_by(codes, weigh(influence.psi if psi is None else psi, weights), influence.matrix)
+    if influence.second is None:
         return sums
-    return np.column_stack([sums, np.bincount(codes, weigh(second, influence.counts))])
+    return np.column_stack([sums, np.bincount(codes, weigh(influence.second.scores, weights))])

@@ -1,25 +1,23 @@
 """What the covariances that take clusters share."""
 
 from dataclasses import dataclass, replace
-from numbers import Number
 from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 from robustreg._data.arrays import describe_rows
+from robustreg._data.effects import Effect, read_labels
 from robustreg._data.observations import Observations
-from robustreg._typing import Ints, State
+from robustreg._typing import Floats, Ints, State
 from robustreg.exceptions import DataError
+from robustreg.inference.clusters import ClusterHats, nested_effects
 from robustreg.inference.covariances.base import Covariance, Entries
 from robustreg.inference.freedom import Freedom
 from robustreg.inference.influence import Influence
-from robustreg.inference.uncertainty import Remarks
+from robustreg.inference.uncertainty import Remarks, Uncertainty
 
-SINGLE_CLUSTER = "groups has a single cluster; clustering needs at least two"
+SINGLE_CLUSTER = "{} has a single cluster; clustering needs at least two"
 FEW_CLUSTERS = 20
-# A glance at this many rows settles most questions about a column.
-GLANCE = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,22 +26,23 @@ class Grouped(Covariance):
 
     groups: tuple[Ints, ...] = ()
     n_groups: tuple[int, ...] = ()
-    n_confined: int = 0
 
     NOTES: ClassVar[dict[str, str]] = {
         **Covariance.NOTES,
         "confined": "{} column(s) are zero outside one cluster. Clustered errors cannot see that "
         "cluster's own noise, so disregard those coefficients' errors and p-values.",
+        "few": "With only {} clusters these standard errors may be too small. With one way, "
+        'cov_type="cluster" corrects for that.',
     }
 
     @staticmethod
     def read_groups(data: Observations, groups: object, n_groups: object, most: int) -> State:
         """The fields above. `n_groups`, which ``cov_kwds`` reports, is only checked."""
-        ways = read_ways(data, groups, most)
+        ways = read_ways(data, groups, "groups", most)
         sizes = tuple(int(codes.max()) + 1 for codes in ways)
         if n_groups is not None and tuple(np.atleast_1d(np.asarray(n_groups))) != sizes:
             raise ValueError(f"n_groups is {n_groups}, but groups has {sizes}; leave n_groups out")
-        return {"groups": ways, "n_groups": sizes, "n_confined": _count_confined(data, ways)}
+        return {"groups": ways, "n_groups": sizes}
 
     @property
     def df(self) -> float | None:
@@ -61,56 +60,82 @@ class Grouped(Covariance):
         return super().entries() + clusters * bool(self.n_groups)
 
     def remarks(self, influence: Influence) -> Remarks:
-        return super().remarks(influence) | {"confined": self.n_confined}
+        """A lone row's cluster decides its coefficient, which has a note of its own."""
+        return {"thin": int(influence.thin)} if self.n_groups else super().remarks(influence)
 
     def notes(self, remarks: Remarks) -> list[str]:
-        notes = super().notes(remarks)
-        if (fewest := min(self.n_groups, default=FEW_CLUSTERS)) < FEW_CLUSTERS:
-            notes.append(
-                f"With only {fewest} clusters the standard errors may be too small; treat "
-                "borderline p-values with caution."
-            )
-        return notes
+        fewest = min(self.n_groups, default=FEW_CLUSTERS)
+        return super().notes({"few": fewest * (fewest < FEW_CLUSTERS), **remarks})
 
     def without_rows(self) -> Self:
         return replace(self, groups=())
 
+    @staticmethod
+    def small_sample_factor(
+        influence: Influence, n_groups: int, ways: tuple[Ints, ...] = ()
+    ) -> float:
+        """Stata's. Effects nested in the clusters of `ways` count as one constant, as in fixest."""
+        design, nested = influence.design, nested_effects(influence.design, ways)
+        df_resid = design.df_resid + (0 if nested is None else nested.rank - 1)
+        return n_groups / (n_groups - 1) * (design.total - 1) / df_resid
 
-def read_ways(data: Observations, groups: object, most: int) -> tuple[Ints, ...]:
-    if groups is None:
-        raise ValueError(
-            'Clustering needs cov_kwds={"groups": ...}: a column name, or a label for each row'
+    def uncertainty_from(
+        self, influence: Influence, cov: Floats, changes: Floats | None = None, **remarks: int
+    ) -> Uncertainty:
+        hats = [ClusterHats(influence.design, codes) for codes in self.groups]
+        found = self.assembled(influence, cov, changes)
+        return self.checked(with_decided(found, hats), influence, remarks)
+
+
+def with_decided(found: Uncertainty, hats: list[ClusterHats]) -> Uncertainty:
+    """Marks the directions that one cluster decides, and the coefficients worth naming for it."""
+    directions = [each.decided[:, : len(each.whiten)] @ each.whiten.T for each in hats]
+    if not sum(map(len, directions)):
+        return found
+    found = replace(found, decided=np.vstack(directions))
+    named = found.is_decided(np.eye(len(found.cov)))
+    design = hats[0].design
+    columns = design.matrix @ np.linalg.inv(design.user_params(np.eye(len(named))))[:, named]
+    for each in hats:
+        # A cluster's own dummy is not news: it is one of a set with a column for every cluster.
+        home = np.empty((len(each.traces), columns.shape[1]))
+        home[each.codes] = columns
+        is_level = (np.abs(home[each.codes] - columns) <= 1e-9 * np.abs(columns).max(axis=0)).all(
+            axis=0
         )
-    ways = [groups]
-    # A short list is a list of ways, unless it holds the labels of very few rows.
-    if isinstance(groups, list | tuple) and 0 < len(groups) < min(len(data.rows), 4):
-        ways = [groups] if isinstance(groups[0], Number) else list(groups)
-    frames = (pd.DataFrame(data.rows.align(way, "groups")) for way in ways)
-    columns = [column for frame in frames for _, column in frame.items()]
-    if not 0 < len(columns) <= most:
+        if is_level.sum() >= len(home) - 1 > 1:
+            named[np.flatnonzero(named)[is_level]], columns = False, columns[:, ~is_level]
+    return replace(found, named=np.flatnonzero(named))
+
+
+def read_ways(
+    data: Observations, given: object, name: str, most: int, is_ordered: bool = False
+) -> tuple[Ints, ...]:
+    if given is None:
+        raise ValueError(
+            f'This needs cov_kwds={{"{name}": ...}}: a column name, or a label for each row'
+        )
+    absorbed = {each.name: each for each in data.effects if each.factors}
+    if isinstance(given, str) and given in absorbed:
+        effects = [absorbed[given]]
+    else:
+        effects = [Effect.of(name, [column]) for column in read_labels(data.rows, given, name)]
+    if is_ordered and any(
+        each.levels.inferred_type.startswith(("string", "mixed")) for each in effects
+    ):
+        raise DataError(
+            f"{name} holds text, whose order in time is not known; give numbers or dates"
+        )
+    coded = [each.codes for each in effects]
+    if not 0 < len(coded) <= most:
         wanted = "one or two columns" if most == 2 else "one column here"
-        raise ValueError(f"groups must be {wanted}, not {len(columns)}")
-    coded = tuple(pd.factorize(column)[0] for column in columns)
+        raise ValueError(f"{name} must be {wanted}, not {len(coded)}")
     for codes in coded:
-        if (codes < 0).any():
+        if codes.min() < 0:
             raise DataError(
-                f"groups is missing in {describe_rows(codes < 0, data.rows.labels)}. "
+                f"{name} is missing in {describe_rows(codes < 0, data.rows.labels)}. "
                 "Give those rows a cluster, or drop them before fitting."
             )
         if not codes.any():
-            raise DataError(SINGLE_CLUSTER)
-    return coded
-
-
-def _count_confined(data: Observations, ways: tuple[Ints, ...]) -> int:
-    """How many columns are zero outside a single cluster."""
-    some = slice(None, None, len(data.endog) // GLANCE + 1)
-
-    def is_confined(j: int, codes: Ints, rows: slice) -> bool:
-        seen = codes[rows][data.exog[rows, j] != 0]
-        return not len(seen) or seen.min() == seen.max()
-
-    return sum(
-        any(is_confined(j, codes, some) and is_confined(j, codes, slice(None)) for codes in ways)
-        for j in range(data.exog.shape[1])
-    )
+            raise DataError(SINGLE_CLUSTER.format(name))
+    return tuple(coded)

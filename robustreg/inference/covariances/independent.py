@@ -33,7 +33,7 @@ class Heteroskedastic(Covariance):
             psi = psi * np.sqrt(influence.df_factor)
         elif power := LEVERAGE_POWERS[self.name]:
             psi = psi / np.where(influence.lone, 1, 1 - influence.leverage) ** power
-        matrix, counts = influence.design.matrix, influence.counts
+        matrix, counts = influence.matrix, influence.counts
         meat = gram(matrix, weigh(psi * psi, counts))
         if influence.second is not None and second is not None:
             second = second * np.sqrt(1 if self.name == "HC0" else influence.df_factor)

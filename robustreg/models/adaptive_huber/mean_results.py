@@ -6,17 +6,18 @@ from typing import Self
 
 import numpy as np
 
+from robustreg._solvers.huber.censored import count_untied, evenness, mean_level
 from robustreg._solvers.huber.default import MeanFit, fit_mean
-from robustreg._solvers.huber.level import count_untied, evenness, mean_level
+from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import Columns
-from robustreg._solvers.linalg.sums import weigh
-from robustreg._typing import Bools, Floats, Ints
+from robustreg._typing import Bools, Flags, Floats, Ints, Picked
+from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model import RobustModel
 from robustreg.inference.covariances.base import Inference
 from robustreg.inference.huber import mean_influence
 from robustreg.inference.influence import Influence
-from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method, share_explained
 from robustreg.norms import MeanHuber
 from robustreg.report.summary import Description, number
 
@@ -47,7 +48,8 @@ class MeanResults(AdaptiveHuberResults):
     ) -> Self:
         return cls(
             model=model,
-            params=model.design.user_params(fit.params),
+            params=model.equations.user_params(fit.params),
+            effects=FittedEffects.of(model.equations, fit.params),
             rows=MeanRows(
                 resid=fit.resid, positions=fit.rows, pulled=fit.pulled, limits=fit.limits
             ),
@@ -79,11 +81,9 @@ class MeanResults(AdaptiveHuberResults):
     def rsquared(self) -> float:
         design = self.model.design
         y = np.where(self.clipped, self.fittedvalues + self.pulled, self.model.endog)
-        if design.constant is not None:
+        if self.k_constant:
             y -= np.average(y, weights=design.weights)
-        unit = np.abs(y).max()
-        left, whole = (weigh((each / unit) ** 2, design.weights).sum() for each in (self.pulled, y))
-        return float(1 - left / whole)
+        return share_explained(self.pulled, y, design.weights)
 
     @cached_property
     def influence(self) -> Influence | None:
@@ -107,9 +107,19 @@ class MeanResults(AdaptiveHuberResults):
             counts = counts * factor / sampling[:, None]
         untied = count_untied(self.model.endog, counts) if self._has_ties else batch.total
         level = mean_level(untied, 1.0 if sampling is None else evenness(sampling, counts))
-        start = np.zeros((batch.rank, np.size(batch.total)))
-        fit = fit_mean(batch, self.resid[:, None], sampling, level, start, self.tau)
-        return fit.params, np.asarray(fit.converged)
+        if not isinstance(equations := self.model.equations, Absorbed):
+            start = np.zeros((batch.rank, np.size(batch.total)))
+            fit = fit_mean(batch, self.resid[:, None], sampling, level, start, self.tau)
+            return fit.params, np.asarray(fit.converged)
+        levels = iter(np.asarray(level))
+
+        def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
+            own = equations.reweighted(np.asarray(design.weights), rows, design.total)
+            weights = None if sampling is None else sampling[rows]
+            fit = fit_mean(own, self.resid[rows], weights, next(levels))
+            return fit.params[: own.size], fit.converged
+
+        return batch.refit_each(refit)
 
     def describe(self) -> Description:
         classical = (
@@ -118,7 +128,7 @@ class MeanResults(AdaptiveHuberResults):
             else "least squares"
         )
         findings = [
-            ("Robust R-squared:", f"{self.rsquared:.3f}"),
+            *self.shares_explained(),
             ("tau:", number(self.tau)),
             ("Intercept correction:", "none needed"),
             ("Rows clipped:", str(self.n_clipped)),

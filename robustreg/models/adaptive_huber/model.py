@@ -52,6 +52,9 @@ class AdaptiveHuberRLM(NormModel):
         Whole numbers: how many times each row occurs.
     missing : {"none", "drop", "raise"}
         Incomplete rows are an error unless this is "drop".
+    absorb : array_like, Series or DataFrame, optional
+        Labels of one or more factors whose effects to absorb, in place of a constant. In a formula
+        they follow a bar: ``y ~ x | firm + industry^year``.
 
     See Also
     --------
@@ -67,6 +70,8 @@ class AdaptiveHuberRLM(NormModel):
     >>> fit.params[["rooms", "dist"]].round(4).tolist(), round(fit.tau, 4)
     ([-1.86, -1.4074], 68.1278)
     """
+
+    absorbs = True
 
     def fit(
         self,
@@ -90,13 +95,15 @@ class AdaptiveHuberRLM(NormModel):
             precise under skewed errors that are independent of the covariates, and biased for the
             mean when their spread varies with them. With another norm as ``M``, "adaptive" also
             re-estimates the intercept.
-        cov_type : {"HC0", "HC1", "HC2", "HC3", "nonrobust", "cluster", "HAC", "bootstrap"}
-            The covariance of the coefficients.
+        cov_type : str
+            "HC0" to "HC3", "nonrobust", "cluster", "CR1" to "CR3", "HAC", "driscoll-kraay" or
+            "bootstrap". "cluster" is "CR2" for one way and "CR1" for two.
         cov_kwds : dict, optional
-            For "cluster": `groups` (one or two column names, Series or arrays), `use_correction`
-            and `df_correction`. For "HAC": `maxlags`, `kernel` and `use_correction`. For
-            "bootstrap": `scheme` ("pairs", "multiplier", "cluster" or "block"), `n_boot` (1000),
-            `rng` (0), `n_jobs` (1), `groups` and `block_length`.
+            For clusters: `groups` (column names, Series or arrays), and for "CR1" also
+            `use_correction` and `df_correction`. For "HAC": `maxlags`, `kernel` and
+            `use_correction`. For "driscoll-kraay": `time` and `maxlags`. For "bootstrap": `scheme`
+            ("pairs", "multiplier", "cluster" or "block"), `n_boot` (1000), `rng` (0), `n_jobs` (1),
+            `groups` and `block_length`.
         interval : {"skew", "wald", "percentile"}
             "skew" stretches the Wald interval towards a long tail, and has Satterthwaite's degrees
             of freedom. "wald" is the textbook one, and "percentile" needs the bootstrap. P-values
@@ -127,7 +134,7 @@ class AdaptiveHuberRLM(NormModel):
         self, method: Method, inference: Inference, start: Floats | None = None
     ) -> AdaptiveHuberResults:
         """`fit` on checked arguments."""
-        norm, design = self.M or _DEFAULT_NORMS[method], self.design
+        norm, design = self.M or _DEFAULT_NORMS[method], self.equations
         if not isinstance(norm, MeanHuber):
             rule = norm.rule(design, self.endog, self.freq_weights)
             fit = fit_huber(design, self.endog, rule, method != "one-step", start)

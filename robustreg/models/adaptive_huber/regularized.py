@@ -51,6 +51,10 @@ def read_settings(
     cv: int,
     cross_validates: bool,
 ) -> Settings:
+    if model.observations.effects:
+        raise ValueError(
+            "A penalised fit cannot absorb effects; write C(firm), with a penalty weight of 0"
+        )
     check_choice("penalty", penalty, PenaltyName)
     if gamma is not None and penalty == "l1":
         raise ValueError('gamma belongs to penalty="scad" or "mcp", not to "l1"')

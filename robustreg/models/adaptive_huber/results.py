@@ -7,23 +7,28 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from robustreg._arguments import warn
-from robustreg._solvers.huber.fit import HuberFit, refit_huber
-from robustreg._solvers.huber.level import count_untied
+from robustreg._arguments import Seed, check_count, generator, warn
+from robustreg._solvers.huber.censored import count_untied
+from robustreg._solvers.huber.fit import HuberFit, fit_huber, refit_huber
 from robustreg._solvers.huber.rules import Fixed, Refitting, Rule
 from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import Columns, Constant
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
-from robustreg._typing import Bools, Floats
+from robustreg._typing import Bools, Flags, Floats, Picked
+from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model import RobustModel
 from robustreg.base.results import RobustResults
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
 from robustreg.inference.covariances.base import Entries, Inference
+from robustreg.inference.covariances.bootstrap import MAX_REPLICATES
+from robustreg.inference.covariances.groups import read_ways
 from robustreg.inference.huber import huber_influence, with_second_step
 from robustreg.inference.influence import Influence
+from robustreg.inference.wild import WildTest
 from robustreg.models.adaptive_huber.outliers import (
     count_hidden_rows,
     count_wild_rows,
@@ -31,6 +36,7 @@ from robustreg.models.adaptive_huber.outliers import (
 )
 from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, HuberNorm, MeanHuber
 from robustreg.postestimation.diagnostics import RowView
+from robustreg.postestimation.hypotheses import Hypothesis, read_hypothesis
 from robustreg.report.summary import Description, number
 
 Method = Literal["adaptive", "one-step", "two-step"]
@@ -48,6 +54,10 @@ EXACT_FIT = (
     "standard errors are NaN. Check whether the response is computed from the predictors, is "
     "nearly constant, or has too few rows."
 )
+UNLINKED = (
+    "The absorbed levels fall into sets that no row links. The slopes are not affected, but "
+    "fixed_effects can be compared only within a set."
+)
 UNEQUAL_SPREAD = (
     "The residuals' spread varies with the covariates. If the errors are also skewed, these slopes "
     "are not those of the mean; for the mean, use the default method and norm."
@@ -61,6 +71,12 @@ class SpreadTest(NamedTuple):
 
     statistic: float
     pvalue: float
+
+
+def share_explained(resid: Floats, deviations: Floats, weights: Floats | None) -> float:
+    unit = np.abs(deviations).max()
+    left, whole = (weigh((each / unit) ** 2, weights).sum() for each in (resid, deviations))
+    return float(1 - left / whole)
 
 
 def second_step_entries(tau: float | None, correction: float | None) -> list[tuple[str, str]]:
@@ -97,6 +113,8 @@ class AdaptiveHuberResults(RobustResults):
     rsquared, rsquared_adj : float
         For the default, that of the pulled-in responses. Otherwise, one less the ratio of Huber's
         loss to that of a constant fit with the same `tau`.
+    rsquared_within : float
+        The share of what absorbed effects leave of the pulled-in responses that the slopes explain.
     spread_test : SpreadTest
         Whether the residuals' spread varies with the covariates, which biases two-step slopes.
     converged : bool
@@ -124,7 +142,8 @@ class AdaptiveHuberResults(RobustResults):
     ) -> Self:
         return cls(
             model=model,
-            params=model.design.user_params(fit.params),
+            params=model.equations.user_params(fit.params),
+            effects=FittedEffects.of(model.equations, fit.params),
             rows=RowData(resid=fit.resid),
             inference=inference,
             method=method,
@@ -187,9 +206,9 @@ class AdaptiveHuberResults(RobustResults):
     @np.errstate(all="ignore")
     def rsquared(self) -> float:
         design, null = self.model.design, self.model.endog
-        if design.constant is not None and self.tau:
+        if self.k_constant and self.tau:
             null = solve(Constant(design.weights, design.total), null, Fixed(self.tau)).resid
-        elif design.constant is not None:
+        elif self.k_constant:
             null = null - median(null, design.weights)
         unit = min(self.tau, float(np.abs(null).max()))
 
@@ -197,6 +216,19 @@ class AdaptiveHuberResults(RobustResults):
             return weigh(scaled_huber_loss(resid, self.tau, unit), design.weights).sum()
 
         return float(1 - loss(self.first_resid) / loss(null))
+
+    @statistic
+    @np.errstate(all="ignore")
+    def rsquared_within(self) -> float:
+        if self.effects is None:
+            return np.nan
+        design, left = self.model.design, self.pulled
+        slopes = np.linalg.solve(design.user_params(np.eye(len(self.params))), self.params)
+        return share_explained(left, left + design.matrix @ slopes, design.weights)
+
+    def shares_explained(self) -> Entries:
+        within = [("Within R-squared:", f"{self.rsquared_within:.3f}")] * bool(self.effects)
+        return [("Robust R-squared:", f"{self.rsquared:.3f}"), *within]
 
     @property
     def rsquared_adj(self) -> float:
@@ -209,17 +241,17 @@ class AdaptiveHuberResults(RobustResults):
     @statistic
     @np.errstate(all="ignore")
     def spread_statistics(self) -> tuple[float, float]:
-        design, weights = self.model.design, self.model.design.weights
+        design, weights = self.model.equations, self.model.design.weights
         if self.exact or design.constant is None or not design.n_slopes:
             return np.nan, np.nan
         spread = np.minimum(np.abs(self.resid - median(self.resid, weights)), 2 * self.tau)
         spread /= np.max(spread)
         spread -= np.average(spread, weights=weights)
         moment = design.moment(weigh(spread, weights))
-        explained = moment @ np.linalg.solve(design.gram, moment)
+        explained = moment @ design.solve(design.gram, moment)[0]
         left = np.maximum(weigh(spread, weights) @ spread - explained, 0)
-        statistic = explained / self.df_model / (left / self.df_resid)
-        pvalue = special.fdtrc(self.df_model, self.df_resid, statistic)
+        statistic = explained / design.n_slopes / (left / self.df_resid)
+        pvalue = special.fdtrc(design.n_slopes, self.df_resid, statistic)
         return float(statistic), float(pvalue)
 
     @statistic
@@ -232,11 +264,9 @@ class AdaptiveHuberResults(RobustResults):
 
     @statistic
     def n_hidden(self) -> int:
-        return (
-            0
-            if self.exact
-            else count_hidden_rows(self.model.design, self.resid, self.model.freq_weights)
-        )
+        if self.exact or self.effects:
+            return 0
+        return count_hidden_rows(self.model.design, self.resid, self.model.freq_weights)
 
     def notes_on_outliers(self) -> list[str]:
         return outlier_notes(*self.wild_rows, self.n_hidden)
@@ -245,17 +275,17 @@ class AdaptiveHuberResults(RobustResults):
     def influence(self) -> Influence | None:
         if self.exact:
             return None
-        design, counts = self.model.design, self.model.freq_weights
+        design, counts = self.model.equations, self.model.freq_weights
         allow_for_skew = not self.norm.is_classical
         influence = huber_influence(design, counts, self.first_resid, self.tau, allow_for_skew)
-        if self.tau_intercept is None:
+        if self.tau_intercept is None or self.effects:  # a shift of the effects moves no slope
             return influence
         return with_second_step(influence, self.resid, self.tau_intercept)
 
     @cached_property
     def _rule(self) -> Rule | Refitting:
         norm = self.norm if self.mad_was_zero else self.given_norm
-        return norm.rule(self.model.design, self.model.endog, self.model.freq_weights)
+        return norm.rule(self.model.equations, self.model.endog, self.model.freq_weights)
 
     def row_view(self) -> RowView:
         return RowView(
@@ -268,7 +298,49 @@ class AdaptiveHuberResults(RobustResults):
         )
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
-        return refit_huber(batch, self.first_resid, self._rule, self.tau, self.intercept_correction)
+        if not isinstance(equations := self.model.equations, Absorbed):
+            correction = self.intercept_correction
+            return refit_huber(batch, self.first_resid, self._rule, self.tau, correction)
+
+        def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
+            own = equations.reweighted(np.asarray(design.weights), rows, design.total)
+            fit = fit_huber(own, self.first_resid[rows], self._rule, second_step=False)
+            return fit.params[: own.size], fit.converged
+
+        return batch.refit_each(refit)
+
+    def wild_test(
+        self, hypothesis: Hypothesis, n_boot: int = 9999, rng: Seed = 0, groups: object = None
+    ) -> WildTest:
+        """The wild cluster bootstrap of one hypothesis, with the null imposed, on the clipped scores.
+
+        Parameters
+        ----------
+        hypothesis : str or array_like
+            As for `t_test`, such as ``"treated = 0"``.
+        n_boot : int
+            How many times to draw a sign for each cluster.
+        rng : int, Generator or None
+        groups : str or array_like, optional
+            The clusters. By default, those of the fit's covariance.
+        """
+        self.require_data("wild_test")
+        given = self.cov_kwds.get("groups") if groups is None else groups
+        if given is None:
+            raise ValueError(
+                "wild_test needs clusters: pass groups, or fit with cov_type='cluster'"
+            )
+        (codes,) = read_ways(self.model.observations, given, "groups", most=1)
+        contrasts, null = read_hypothesis(hypothesis, self.model.exog_names)
+        if self.influence is None:
+            raise ValueError(EXACT_FIT)
+        if len(contrasts) != 1:
+            raise ValueError(f"wild_test takes one constraint at a time, not {len(contrasts)}")
+        n_boot = check_count("n_boot", n_boot, 2, MAX_REPLICATES)
+        effect = float(contrasts[0] @ self.params)
+        return WildTest(
+            self.influence, codes, contrasts[0], effect, float(null[0]), n_boot, generator(rng)
+        )
 
     @property
     def _target(self) -> str:
@@ -282,12 +354,14 @@ class AdaptiveHuberResults(RobustResults):
             ("Estimates:", self._target),
             ("Norm:", type(self.norm).__name__),
         ]
+        if self.effects and self.effects.shifts:
+            notes = [*notes, UNLINKED]
         title = "Adaptive Huber Regression Results"
         return Description(title=title, settings=settings, findings=findings, notes=notes)
 
     def describe(self) -> Description:
         findings = [
-            ("Robust R-squared:", f"{self.rsquared:.3f}"),
+            *self.shares_explained(),
             ("tau (slopes):", number(self.tau)),
             *second_step_entries(self.tau_intercept, self.intercept_correction),
             ("Rows clipped:", str(self.n_clipped)),

@@ -8,16 +8,18 @@ import patsy
 
 from robustreg._arguments import warn
 from robustreg._data.arrays import describe_rows, missing_rows, require_finite
+from robustreg._data.effects import Effect, labels_of, with_levels, without_singletons
 from robustreg._data.formula.evaluation import learn_transforms
 from robustreg._data.formula.factors import Factor, Values, is_missing
-from robustreg._data.formula.parsing import parse
+from robustreg._data.formula.parsing import bind, parse
+from robustreg._data.formula.parts import Parts, split, split_effects
 from robustreg._data.formula.terms import evaluate, plan_terms
 from robustreg._data.frames import Table
 from robustreg._data.limits import check_expansion
 from robustreg._data.observations import Missing, Observations, missing_remedy
 from robustreg._data.weights import Weights, read_weights
 from robustreg._typing import Bools
-from robustreg.exceptions import DataError, MissingDataError, MissingValueWarning
+from robustreg.exceptions import DataError, FormulaError, MissingDataError, MissingValueWarning
 
 
 def from_formula(
@@ -38,9 +40,14 @@ def from_formula(
         raise DataError(f"{cause}: there are no observations to fit")
     weighted, weights = read_weights(chosen, sampling, counts, remedy)
     table = Table(weighted, given.extras)
-    factors, terms = parse(formula, table, namespace)
+    parts = split(formula) if isinstance(formula, str) and "|" in formula else Parts(model="")
+    is_absorbing = bool(parts.effects and not parts.instruments)
+    factors, terms = parse(parts.model if is_absorbing else formula, table, namespace)
+    effects = _read_effects(parts.effects, table, namespace) if is_absorbing else []
 
     values, keep = _evaluate(factors, table, weights, remedy)
+    complete = with_levels(effects, keep, weighted, remedy)
+    keep = without_singletons(effects, complete, weights.counts)
     rows = weighted.where(keep)
     index = rows.index
     for factor in factors:
@@ -49,6 +56,11 @@ def from_formula(
     encoded = {each.name(): each.encode(values.pop(each), keep, index) for each in factors[1:]}
     text = formula if isinstance(formula, str) else formula.describe()
     drop = [drop_cols] if isinstance(drop_cols, str) else [] if drop_cols is None else [*drop_cols]
+    drop += ["Intercept"] * (is_absorbing and patsy.INTERCEPT in terms)
+    if is_absorbing and len(factors) == 1:
+        raise FormulaError(
+            "The formula needs a regressor before |. For the levels' own means, write C(g)."
+        )
     plan = plan_terms(text, terms, encoded, n_rows=len(rows), n_at_once=len(rows), drop=drop)
     exog = plan.fill(encoded, len(rows))
     require_finite(exog, [repr(name) for name in plan.names], index, None)
@@ -59,10 +71,22 @@ def from_formula(
         weights=weights.where(keep),
         yname=factors[0].name(),
         xnames=[*plan.names],
-        n_missing=len(weighted) - len(rows),
+        n_missing=len(weighted) - int(np.count_nonzero(complete)),
+        n_singletons=int(np.count_nonzero(complete)) - len(rows),
+        effects=tuple(each.where(keep) for each in effects),
         n_weightless=len(chosen) - len(weighted),
         terms=plan,
     )
+
+
+def _read_effects(text: str, table: Table, namespace: Mapping[str, object]) -> list[Effect]:
+    effects = {}
+    for codes in split_effects(text):
+        name, factors = "^".join(codes), [bind(code, table, namespace) for code in codes]
+        columns = labels_of(factors, table, is_learning=True)
+        learnt = [Factor(each.expression.trimmed()) for each in factors]
+        effects[name] = Effect.of(name, columns, learnt)
+    return list(effects.values())
 
 
 def _evaluate(

@@ -1,0 +1,175 @@
+"""Weighted least squares on the levels of several factors, without forming their dummies."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from robustreg._solvers.linalg.design import EVERY
+from robustreg._solvers.linalg.schur import Schur, Table
+from robustreg._solvers.linalg.sums import weigh
+from robustreg._typing import Floats, Ints, Picked
+
+# Beside the largest factor, this many levels are always solved for exactly, and the second number
+# if rows times levels stay below the third. Past that, the solver iterates.
+FEW_LEVELS, MOST_EXACT_LEVELS, MOST_EXACT_CELLS = 64, 2000, 5 * 10**7
+# Up to this many rows are solved for one by one.
+FEW_ROWS = 64
+# Leverages that are not exact come from random probes: this many, times the levels' share of the rows.
+PROBES_PER_SHARE, FEWEST_PROBES, MOST_PROBES = 400, 8, 128
+
+
+class Effects:
+    """`codes` has each row's level in each factor, and `sizes` how many levels each factor has.
+
+    A vector of effects has the largest factor's first. A level may have no weight; its effect is 0.
+    """
+
+    def __init__(self, codes: Sequence[Ints], sizes: Sequence[int], weights: Floats | None) -> None:
+        self.order = np.argsort([-size for size in sizes], kind="stable").tolist()
+        self.codes, self.sizes = [codes[k] for k in self.order], [sizes[k] for k in self.order]
+        self.weights, self.edges = weights, np.cumsum(self.sizes)[:-1]
+        self.n_rows, self.n_rest = len(codes[0]), sum(self.sizes[1:])
+        self.is_exact = self.n_rest <= FEW_LEVELS or (
+            self.n_rest <= MOST_EXACT_LEVELS and self.n_rest * self.n_rows <= MOST_EXACT_CELLS
+        )
+        self._solved: tuple[bytes, Floats] | None = None
+
+    def reweighted(self, weights: Floats | None, rows: Picked = EVERY) -> "Effects":
+        return Effects([codes[rows] for codes in self.codes], self.sizes, weights)
+
+    def by_factor(self, effects: Floats) -> list[Floats]:
+        """In the order in which the factors were given."""
+        parts = np.split(effects, self.edges)
+        return [parts[k] for k in np.argsort(self.order)]
+
+    def sums(self, values: Floats, rows: Picked = EVERY) -> Floats:
+        pairs = zip(self.codes, self.sizes, strict=True)
+        return np.concatenate([np.bincount(codes[rows], values, size) for codes, size in pairs])
+
+    def subtract(self, values: Floats, effects: Floats, rows: Picked = EVERY) -> Floats:
+        """Take each row's effects from `values`, in place."""
+        for codes, part in zip(self.codes, np.split(effects, self.edges), strict=True):
+            values -= part.take(codes[rows], mode="clip")
+        return values
+
+    def solve(self, sums: Floats) -> Floats:
+        """The effects, for each column of weighted `sums`."""
+        first, rest = sums[: self.sizes[0]] * self._inverse[:, None], sums[self.sizes[0] :]
+        if not self.n_rest:
+            return first
+        schur = self._schur
+        shared = schur.down(first)
+        if self.is_exact:
+            rest = schur.root @ (schur.root.T @ (rest - shared))
+        else:
+            rest = schur.iterate(rest - shared, np.abs(rest) + np.abs(shared))
+        first -= schur.up(rest)
+        return np.concatenate([first, rest])
+
+    def partial_out(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """The columns less their fit on the levels, and the effects of that fit."""
+        effects = self.solve(np.column_stack([self.sums(weigh(x, self.weights)) for x in matrix.T]))
+        within = np.array(matrix, order="F")
+        for column, own in zip(within.T, effects.T.copy(), strict=True):
+            self.subtract(column, own)
+        return within, effects
+
+    def responses(self, rows: Ints) -> Floats:
+        """A column for each of a few rows: how the effects move with its weighted response."""
+        if self._solved is None or self._solved[0] != rows.tobytes():
+            units = np.zeros((sum(self.sizes), len(rows)))
+            units[self.positions(rows), np.arange(len(rows))] = 1
+            self._solved = rows.tobytes(), self.solve(units)
+        return self._solved[1]
+
+    def positions(self, rows: Ints) -> Ints:
+        """For each factor, where each row's effect stands."""
+        return np.array([codes[rows] for codes in self.codes]) + np.append(0, self.edges)[:, None]
+
+    def leverages(self, rows: Picked = EVERY) -> Floats:
+        """For a unit of weight."""
+        if isinstance(rows, slice) or len(rows) > FEW_ROWS or "_leverages" in vars(self):
+            return self._leverages[rows]
+        return self.responses(rows)[self.positions(rows), np.arange(len(rows))].sum(axis=0)
+
+    @cached_property
+    def rank(self) -> int:
+        """With three large factors, redundancies that no two of them share are not found."""
+        first = int(np.count_nonzero(self._inverse))
+        if not self.n_rest or self.is_exact:
+            return first + (self._schur.root.shape[1] if self.n_rest else 0)
+        for k, size in enumerate(self.sizes[1:], 1):
+            tables = [self._schur.cross[k - 1], *(self._table(j, k) for j in range(1, k))]
+            first += size - max(map(_count_sets, tables))
+        return first
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        masses = np.bincount(self.codes[0], self.weights, self.sizes[0])
+        return np.divide(1, masses, out=np.zeros(len(masses)), where=masses > 0)
+
+    @cached_property
+    def _schur(self) -> Schur:
+        rest = range(1, len(self.sizes))
+        cross = [self._table(0, k) for k in rest]
+        between = {(j, k): sparse.csr_array(self._table(j, k)) for j in rest for k in rest if j < k}
+        between |= {(k, j): table.T for (j, k), table in between.items()}
+        between |= {(k, k): sparse.diags_array(cross[k - 1].sum(axis=0)) for k in rest}
+        own = sparse.block_array([[between[j, k] for k in rest] for j in rest], format="csr")
+        return Schur(own, cross, self._inverse)
+
+    def _table(self, j: int, k: int) -> Table:
+        """The weight in each pair of two factors' levels: dense if that is no larger than the rows."""
+        shape = self.sizes[j], self.sizes[k]
+        if shape[0] * shape[1] <= 2 * self.n_rows:
+            cells = self.codes[j] * shape[1]
+            cells += self.codes[k]
+            return (
+                np.bincount(cells, self.weights, shape[0] * shape[1]).reshape(shape).astype(float)
+            )
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+        return sparse.csr_array((weights, (self.codes[j], self.codes[k])), shape)
+
+    @cached_property
+    def _leverages(self) -> Floats:
+        first = self._inverse.take(self.codes[0])
+        if not self.n_rest:
+            return first
+        if not self.is_exact:
+            return self._probed_leverages(first)
+        for column in self._schur.root.T:
+            effects = np.append(-self._schur.up(column[:, None]), column)
+            first += np.square(self.subtract(np.zeros(self.n_rows), effects))
+        return first
+
+    def _probed_leverages(self, first: Floats) -> Floats:
+        """Of the room that the largest factor leaves a row, the others take as much as of noise."""
+        count = int(
+            np.clip(PROBES_PER_SHARE * self.n_rest / self.n_rows, FEWEST_PROBES, MOST_PROBES)
+        )
+        root = None if self.weights is None else np.sqrt(self.weights)
+        rng, alone = np.random.default_rng(0), Effects(self.codes[:1], self.sizes[:1], self.weights)
+        taken, left = np.zeros((2, self.n_rows))
+        for _ in range(-(-count // FEWEST_PROBES)):
+            noise = rng.integers(2, size=(FEWEST_PROBES, self.n_rows), dtype=np.int8) - 0.5
+            before = alone.partial_out((noise if root is None else noise / root).T)[0]
+            after = self.partial_out(before)[0]
+            before -= after
+            taken += np.vecdot(before, before)
+            left += np.vecdot(after, after)
+        taken *= 1 - 2 / count  # which makes its ratio to `left` unbiased
+        share = np.divide(taken, taken + left, out=np.zeros(self.n_rows), where=taken > 0)
+        return first + share * ((1 if self.weights is None else 1 / self.weights) - first)
+
+
+def _count_sets(table: Table) -> int:
+    """The sets of two factors' levels that no row links, among those that hold the second's."""
+    if isinstance(table, np.ndarray):
+        return csgraph.connected_components(table.T @ table > 0, directed=False)[0]
+    n_first, n_second = table.shape
+    ends = np.append(table.indptr, np.full(n_second, table.nnz))
+    graph = sparse.csr_array((table.data, table.indices + n_first, ends), (n_first + n_second,) * 2)
+    return len(np.unique(csgraph.connected_components(graph, directed=False)[1][n_first:]))

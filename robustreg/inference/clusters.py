@@ -1,0 +1,247 @@
+"""How far a fit follows each cluster's own responses, and the corrections that this calls for.
+
+A cluster's block of the hat matrix is ``Z_g Z_g'``, for columns Z that are orthonormal over all the
+rows. Effects that are nested in the clusters take the same from every sum, and are left out of Z.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from robustreg._solvers.linalg.absorbed import Within
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.effects import Effects
+from robustreg._solvers.linalg.schur import FREE
+from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh, whitening
+from robustreg._typing import Bools, Floats, Ints
+from robustreg.inference.freedom import ByCoefficient, Freedom
+
+# Among more than so many clusters, one with less leverage is corrected row by row, to within 1e-3.
+MANY_CLUSTERS, TINY_LEVERAGE = 5000, 2e-3
+# So is the part of the effects that are not nested, if their dummies would have more cells than this.
+MOST_DUMMY_CELLS = 5 * 10**7
+# A direction with this much leverage in one cluster is decided by it...
+DECIDED = 1 - 1e-8
+# ...which takes at least this much from the slopes alone.
+SUSPECT = 0.2
+# Degrees of freedom are exact up to this many multiplications, and an F test's up to as many cells.
+MOST_WORK, MOST_CELLS = 2 * 10**9, 5 * 10**7
+
+
+class Block(NamedTuple):
+    """Clusters of one size: their rows, and the singular value decomposition of their part of Z."""
+
+    rows: Ints
+    left: Floats
+    leverages: Floats
+    right: Floats
+
+
+def sums_by(codes: Ints, values: Floats, matrix: Floats) -> Floats:
+    """Each cluster's sum of ``values * row``."""
+    if matrix.flags.c_contiguous:
+        shape = codes.max() + 1, len(values)
+        return sparse.csc_array((values, codes, np.arange(len(values) + 1)), shape) @ matrix
+    return np.column_stack([np.bincount(codes, values * column) for column in matrix.T])
+
+
+def nested_effects(design: Columns, ways: tuple[Ints, ...]) -> Effects | None:
+    """The absorbed factors whose every level lies in one cluster, in some way."""
+
+    def is_nested(codes: Ints, size: int, clusters: Ints) -> bool:
+        home = np.empty(size, dtype=np.intp)
+        home[codes] = clusters
+        return bool((home.take(codes) == clusters).all())
+
+    if not isinstance(design, Within):
+        return None
+    factors = zip(design.effects.codes, design.effects.sizes, strict=True)
+    nested = [
+        (codes, size)
+        for codes, size in factors
+        if any(codes is way or (size > way.max() and is_nested(codes, size, way)) for way in ways)
+    ]
+    return (
+        Effects([c for c, _ in nested], [s for _, s in nested], design.weights) if nested else None
+    )
+
+
+class ClusterHats:
+    """Every row is multiplied by the root of its weight."""
+
+    def __init__(self, design: Columns, codes: Ints) -> None:
+        self.design, self.codes, self.whiten = design, codes, whitening(design.gram)
+        self.root = np.sqrt(weigh(np.ones(1), design.weights))
+        self.own = weigh(quadratic_form(design.matrix, design.gram), design.weights)
+        self.traces = np.bincount(codes, self.own)
+
+    @cached_property
+    def nested(self) -> Effects | None:
+        return nested_effects(self.design, (self.codes,))
+
+    @cached_property
+    def slopes(self) -> Floats:
+        return self.design.matrix @ self.whiten * self.root[:, None]
+
+    @cached_property
+    def crossing(self) -> list[tuple[Ints, int]]:
+        """The codes and sizes of the factors that are not nested."""
+        if not isinstance(self.design, Within):
+            return []
+        nested = [] if self.nested is None else self.nested.codes
+        factors = zip(self.design.effects.codes, self.design.effects.sizes, strict=True)
+        return [
+            (codes, size) for codes, size in factors if not any(codes is each for each in nested)
+        ]
+
+    @property
+    def has_dummies(self) -> bool:
+        """Whether `columns` holds the crossing factors."""
+        n_levels = sum(size for _, size in self.crossing)
+        return 0 < n_levels * max(len(self.codes), 10 * n_levels) <= MOST_DUMMY_CELLS
+
+    @cached_property
+    def columns(self) -> Floats:
+        """Z, with the slopes first."""
+        if not self.has_dummies:
+            return self.slopes
+        dummies = np.vstack([codes == np.arange(size)[:, None] for codes, size in self.crossing]).T
+        sizes = np.sqrt(weigh(np.ones(len(dummies)), self.design.weights) @ dummies)
+        rest = (
+            dummies / sizes if self.nested is None else self.nested.partial_out(dummies / sizes)[0]
+        )
+        values, vectors = np.linalg.eigh(gram(rest, self.design.weights))
+        basis = vectors[:, values > FREE] / np.sqrt(values[values > FREE])
+        return np.hstack([self.slopes, rest @ basis * self.root[:, None]])
+
+    def crossing_leverage(self) -> Floats:
+        """Each row's, as a share of the room that the nested effects leave it."""
+        if not self.crossing or not isinstance(self.design, Within):
+            return np.zeros(len(self.codes))
+        nested = 0.0 if self.nested is None else self.root**2 * self.nested.leverages()
+        share = (self.root**2 * self.design.effects.leverages() - nested) / np.maximum(
+            1 - nested, FREE
+        )
+        return np.where(share < DECIDED, share, 0)
+
+    def blocks(self, chosen: Bools) -> Iterator[Block]:
+        rows = np.flatnonzero(chosen[self.codes])
+        sizes = np.bincount(self.codes)[self.codes[rows]]
+        order = np.lexsort((self.codes[rows], sizes))
+        lengths, starts = np.unique(sizes[order], return_index=True)
+        for length, part in zip(lengths, np.split(rows[order], starts[1:]), strict=False):
+            at = part.reshape(-1, length)
+            left, values, right = np.linalg.svd(self.columns[at], full_matrices=False)
+            yield Block(rows=at, left=left, leverages=values**2, right=right)
+
+    @cached_property
+    def decided(self) -> Floats:
+        """Orthonormal directions in Z, one in each row, that a single cluster decides."""
+        found = [
+            each.right[each.leverages > DECIDED] for each in self.blocks(self.traces > SUSPECT)
+        ]
+        return np.vstack(found) if found else np.zeros((0, len(self.whiten)))
+
+    def corrected(
+        self, psi: Floats, power: float, sampling: Floats | None
+    ) -> tuple[Floats, Freedom | None]:
+        """`psi` times each cluster's ``(I - Z_g Z_g') ** -power``, and the degrees of freedom."""
+        is_exact = np.ones(len(self.traces), dtype=bool)
+        crossing: Floats = np.zeros(len(psi))
+        if len(is_exact) > MANY_CLUSTERS or not self.has_dummies:
+            crossing = self.crossing_leverage()
+        if len(is_exact) > MANY_CLUSTERS:
+            is_exact = (
+                self.traces + self.has_dummies * np.bincount(self.codes, crossing) > TINY_LEVERAGE
+            )
+        if not is_exact.any():
+            return psi / np.maximum(1 - self.own - crossing, TINY_LEVERAGE) ** power, None
+        by_row = np.where(
+            is_exact[self.codes], crossing * (not self.has_dummies), self.own + crossing
+        )
+        values = np.column_stack([psi * self.root, self.slopes])
+        values /= np.maximum(1 - by_row[:, None], TINY_LEVERAGE) ** power
+        for block in self.blocks(is_exact):
+            room = np.where(block.leverages < DECIDED, 1 - block.leverages, np.inf)
+            along = block.left.mT @ values[block.rows]
+            values[block.rows] += block.left @ (along * (room**-power - 1)[..., None])
+        hats = self.columns @ linalg.null_space(self.decided) if len(self.decided) else self.columns
+        freedom = ClusterFreedom(
+            basis=self.design.user_params(self.whiten),
+            effects=values[:, 1:],
+            hats=np.ascontiguousarray(hats),
+            codes=self.codes,
+            sampling=sampling,
+        )
+        return values[:, 0] / self.root, freedom
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterFreedom(Freedom):
+    """Bell and McCaffrey's, and for F tests Pustejovsky and Tipton's, under errors of one spread.
+
+    `effects` has each row's corrected weight in the coordinates of `basis`, and `hats` is Z.
+    """
+
+    is_clustered: bool = True
+    basis: Floats
+    effects: Floats
+    hats: Floats
+    codes: Ints
+    sampling: Floats | None
+
+    def each(self, contrasts: Floats) -> Floats:
+        is_single = np.count_nonzero(contrasts, axis=1) <= 1
+        if is_single.all() or len(contrasts) * self.hats.size > MOST_WORK:
+            return self._by_coefficient.each(contrasts)
+        return np.array([self.joint(each[None]) for each in contrasts])
+
+    def without_rows(self) -> Freedom:
+        return self._by_coefficient
+
+    @cached_property
+    def _by_coefficient(self) -> Freedom:
+        df = np.array([self.joint(each[None]) for each in np.eye(len(self.basis))])
+        return ByCoefficient(df=df, errors=np.hypot.reduce(self.basis, axis=1), is_clustered=True)
+
+    @np.errstate(all="ignore")
+    def joint(self, contrasts: Floats) -> float:
+        count, units = len(contrasts), contrasts @ self.basis
+        if count > 1 and (2 * count * self.hats.shape[1]) ** 2 > MOST_CELLS:
+            return self._by_coefficient.joint(contrasts)
+        effects = (units / np.abs(units).max(axis=1, keepdims=True)) @ self.effects.T
+        own, left, right = self._products(effects)
+        expected = own.sum(axis=0) - np.einsum("sgk,tgk->st", left, right)
+        if not np.isfinite(expected).all() or np.linalg.eigvalsh(expected)[0] <= 0:
+            return np.nan
+        whiten = whitening(expected).T
+        own, left, right = (
+            whiten @ own @ whiten.T,
+            np.tensordot(whiten, left, 1),
+            np.tensordot(whiten, right, 1),
+        )
+        # The variances of the entries of the sandwich, which has expectation I, summed.
+        shared = left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)
+        traces = np.trace(own, axis1=1, axis2=2)
+        lefts, rights = (np.tensordot(each, each, (1, 1)) for each in (left, right))
+        variance = (
+            np.sum(own * (own - 2 * shared))
+            + traces @ (traces - 2 * np.trace(shared, axis1=1, axis2=2))
+            + np.sum(lefts * (rights + rights.transpose(2, 1, 0, 3)))
+        )
+        return float(count * (count + 1) / variance)
+
+    def _products(self, effects: Floats) -> tuple[Floats, Floats, Floats]:
+        """Clusters g and h's sums for contrasts s and t have covariance ``[g = h] own - left . right``."""
+        spread = weigh(effects, self.sampling)
+        own = np.stack([sums_by(self.codes, each, effects.T) for each in spread], axis=1)
+        plain = np.array([sums_by(self.codes, each, self.hats) for each in effects])
+        if self.sampling is None:
+            return own, plain, plain
+        weighted = np.array([sums_by(self.codes, each, self.hats) for each in spread])
+        right = [weighted - plain @ gram(self.hats, self.sampling), plain]
+        return own, np.concatenate([plain, weighted], axis=2), np.concatenate(right, axis=2)
