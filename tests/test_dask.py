@@ -160,3 +160,26 @@ def test_a_transform_that_makes_rows_missing_warns(data):
 def test_what_it_does_not_support(data, formula, arguments, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         adaptive_huber(formula, split(data), **arguments).fit(**options)
+
+
+def test_rows_may_come_in_another_order_on_each_pass(data):
+    data["firm"] = pd.Categorical(data.firm % 5, range(50))
+    parts = [data[k::4] for k in range(4)]
+    frame = dd.from_map(lambda k: parts[k].sample(frac=1), range(4), meta=data[:0])
+    assert_equals_in_memory(FORMULA, data, frame=frame)
+    found, _ = assert_equals_in_memory(
+        FORMULA, data, "adaptive", "CR1", {"groups": "firm"}, frame=frame
+    )
+    assert found.cov_kwds["n_groups"] == 5
+
+
+def test_rare_events_and_wide_groups(data):
+    assert_equals_in_memory("y ~ z", data.assign(y=data.y * (data.index % 1000 == 1)))
+    data.loc[:8, "g"], data.loc[:8, "y"] = "wide", 1e3 * np.arange(9) ** 3
+    assert_equals_in_memory(FORMULA, data)
+
+
+def test_too_many_clusters_are_refused_before_they_are_summed(data, monkeypatch):
+    monkeypatch.setattr("robustreg.dask.passes.MOST_CLUSTER_CELLS", 10_000)
+    with pytest.raises(ValueError, match=r"about (19|20),\d+ clusters"):
+        adaptive_huber(FORMULA, split(data)).fit(cov_type="cluster", cov_kwds={"groups": "z"})

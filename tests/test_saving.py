@@ -1,4 +1,5 @@
 import copy
+import importlib
 import json
 import pickle
 import pickletools
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose
 import robustreg as rr
 import robustreg.formula.api as smf
 from robustreg import _storage
+from robustreg.models.adaptive_huber.mean_results import MeanResults
 
 TRANSFORMED = "y ~ np.log(z) + center(x) * C(g, Sum) + bs(k, knots=knots) + standardize(w)"
 knots = [50, 80]
@@ -142,3 +144,51 @@ def test_a_function_that_cannot_be_saved_is_named_when_predicting(frame, tmp_pat
     assert_same_fit(loaded, fit)
     with pytest.raises(ValueError, match="'halve'"):
         loaded.predict(frame)
+
+
+class Labelled(rr.AdaptiveHuberRLM):
+    def __init__(self, endog, exog, label):
+        super().__init__(endog, exog)
+        self.label = label
+
+
+class Annotated(MeanResults):
+    def __init__(self, fit, remark):
+        vars(self).update(vars(fit._results), remark=remark)
+
+
+def test_a_users_subclasses_are_saved_as_themselves(frame):
+    fit = Annotated(Labelled.from_formula(FORMULA, frame, label="mine").fit(), "good").wrapped()
+    for _ in range(2):
+        loaded = reloaded(fit)
+        assert (type(loaded._results), type(loaded.model)) == (Annotated, Labelled)
+        assert (loaded.remark, loaded.model.label) == ("good", "mine")
+        assert_same_fit(loaded, fit)
+        fit.remove_data()
+
+
+def test_format_1_keeps_its_plain_joint_tests():
+    fit = sm.load(RESULTS / "format_1" / "bare.pickle")
+    assert_allclose(fit.f_test("np.log(dist) = 0").fvalue, fit.tvalues["np.log(dist)"] ** 2)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "regression.linear_results.LinearResults",
+        "regression.results.RobustResults",
+        "regression.resistant_results.LTSResults",
+        "regression.filtered_results.FilteredResults",
+        "regression.regularized_results.DebiasedResults",
+        "regression.prediction.PredictionResults",
+        "regression.diagnostics.RobustInfluence",
+        "regression.comparison.Comparison",
+        "regression.many.ManyResults",
+        "covariance.AdaptiveCovResult",
+        "multitest.MeanTestResult",
+        "filtering.FilterResult",
+    ],
+)
+def test_published_paths_import(name):
+    module, _, attribute = f"robustreg.{name}".rpartition(".")
+    assert getattr(importlib.import_module(module), attribute).__name__ == attribute

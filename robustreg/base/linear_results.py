@@ -1,7 +1,7 @@
 """What every fitted linear model has, with or without standard errors: predictions and saving."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from typing import IO, Any, ClassVar, Self, TypeVar
@@ -156,7 +156,11 @@ class LinearResults(Results, _storage.Stored):
             self.__dict__ = vars(self.without_rows()) | self._extras()
 
     def without_rows(self) -> Self:
-        return replace(self, model=self.model.without_data(), rows=None, known=self.statistics())
+        return self.altered(model=self.model.without_data(), rows=None, known=self.statistics())
+
+    def altered(self, **changes: object) -> Self:
+        """A new result with some fields replaced."""
+        return self.from_state(super().state() | changes)
 
     def statistics(self) -> State:
         kind = type(self)

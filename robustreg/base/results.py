@@ -304,7 +304,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         inference = self.read_inference(
             self.model.observations, cov_type, cov_kwds, interval, use_t
         )
-        return replace(self, inference=inference, known={}).wrapped()
+        return self.altered(inference=inference, known={}).wrapped()
 
     # Prediction and diagnostics.
 
@@ -402,7 +402,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     def without_rows(self) -> Self:
         inference = replace(self.inference, covariance=self.inference.covariance.without_rows())
         known = self.statistics() | {"uncertainty": self.uncertainty.without_rows()}
-        return replace(super().without_rows(), inference=inference, known=known)
+        return super().without_rows().altered(inference=inference, known=known)
 
 
 class RobustResultsWrapper(LinearResultsWrapper):

@@ -69,14 +69,15 @@ def summarise2(
     alpha: float,
     float_format: str | None,
 ) -> Summary2:
-    summary = Summary2()
+    # statsmodels formats every table as it does the first.
+    summary, form = Summary2(), Figures() if float_format is None else float_format
     summary.add_title(heading.title)
     pairs = zip_longest(heading.settings, heading.findings, fillvalue=("", ""))
-    summary.add_array([[*one, *other] for one, other in pairs], "l")
+    summary.add_array([[*one, *other] for one, other in pairs], "l", form)
     names = read_names(estimates.names if xname is None else xname, len(estimates.params))
     figures = _figures(estimates.intervals(), alpha, estimates.use_t) | _departures(estimates)
     table = pd.DataFrame(figures, names).rename(columns={"coef": "Coef.", "std err": "Std.Err."})
-    summary.add_df(table, float_format=Figures() if float_format is None else float_format)
+    summary.add_df(table, float_format=form)
     summary.extra_txt = _numbered(heading.notes)
     return summary
 

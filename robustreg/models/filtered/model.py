@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robustreg._arguments import Seed, check_choice, check_flag
 from robustreg._data.limits import check_expansion
@@ -56,6 +57,7 @@ class FilteredRLM(NormModel):
         cov_kwds: Options | None = None,
         interval: Interval | None = None,
         use_t: bool = True,
+        start_params: ArrayLike | None = None,
         **lts_options: object,
     ) -> FilteredResults:
         """Filter, then fit. Without `n_remove`, dropped rows within 2.5 scales of the fit then return.
@@ -70,7 +72,7 @@ class FilteredRLM(NormModel):
             standard error is known for the result, so there is none.
         n_remove, whiten, budget, filter_rng
             As in :func:`filter_covariates`.
-        cov_type, cov_kwds, interval, use_t
+        cov_type, cov_kwds, interval, use_t, start_params
             Those of the estimator, with its defaults. The errors take the kept rows as given.
         **lts_options
             `trim`, `n_trim`, `reweight`, `n_starts` and `rng` of :meth:`LTS.fit`.
@@ -99,9 +101,11 @@ class FilteredRLM(NormModel):
             rows, options = self.observations.with_counts(counts), {**inference, **lts_options}
             if estimator == "huber":
                 model = AdaptiveHuberRLM(rows, None, self.M or MADHuber())
-                return unwrapped(model.fit("one-step", use_t=use_t, **options))
+                return unwrapped(
+                    model.fit("one-step", use_t=use_t, start_params=start_params, **options)
+                )
             resistant = LTS(rows, None) if estimator == "lts" else LAD(rows, None)
-            return unwrapped(resistant.fit(use_t=use_t, **options))
+            return unwrapped(resistant.fit(use_t=use_t, start_params=start_params, **options))
 
         copies = _copies(self)
         matrix = self.exog if self.freq_weights is None else self.exog[copies]

@@ -1,6 +1,6 @@
 """The results of a fit after the covariate filter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -108,7 +108,7 @@ class FilteredResults(RobustResults):
         if self.postprocess:
             raise ValueError(NO_ERRORS)
         inner = unwrapped(self.inner.get_robustcov_results(cov_type, use_t, interval, **cov_kwds))
-        return replace(self, inner=inner, inference=inner.inference, known={}).wrapped()
+        return self.altered(inner=inner, inference=inner.inference, known={}).wrapped()
 
     def get_influence(self) -> RobustInfluence:
         """The influence measures of the rows kept."""
@@ -132,7 +132,7 @@ class FilteredResults(RobustResults):
         )
 
     def without_rows(self) -> Self:
-        return replace(super().without_rows(), inner=self.inner.without_rows())
+        return super().without_rows().altered(inner=self.inner.without_rows())
 
     def describe(self) -> Description:
         own = self.inner.describe()

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import TypeVar
 
+from numpy.typing import ArrayLike
+
 from robustreg._arguments import Seed, check_choice, check_count, check_flag, generator, warn
 from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant, Start
 from robustreg._typing import Options
@@ -35,10 +37,17 @@ class ResistantModel(RobustModel):
         cov_kwds: Options | None,
         interval: Interval,
         use_t: bool,
+        start_params: ArrayLike | None,
     ) -> Results:
         inference = results.read_inference(self.observations, cov_type, cov_kwds, interval, use_t)
-        design = self.design
-        fit = estimator.fit(design, self.endog).for_user(design)
+        design, start = self.design, self.read_start(start_params)
+        if start is None:
+            fit = estimator.fit(design, self.endog).for_user(design)
+        else:  # every search starts from zero, among other places
+            fit = estimator.fit(design, design.residuals(self.endog, start))
+            fit = fit._replace(
+                params=fit.params + start, start_params=fit.start_params + start
+            ).for_user(design)
         if not fit.converged:
             warn(NOT_SETTLED, ConvergenceWarning)
         if fit.exact:
@@ -82,13 +91,15 @@ class LAD(ResistantModel):
         cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
+        *,
+        start_params: ArrayLike | None = None,
     ) -> LADResults:
         """Fit the model. The arguments are those of :meth:`AdaptiveHuberRLM.fit`.
 
         The sandwich covariances use a kernel estimate of the errors' density at the median, whose
         bandwidth follows their local spread.
         """
-        return self._fit(Lad(), LADResults, cov_type, cov_kwds, interval, use_t)
+        return self._fit(Lad(), LADResults, cov_type, cov_kwds, interval, use_t, start_params)
 
 
 class LTS(ResistantModel):
@@ -117,6 +128,7 @@ class LTS(ResistantModel):
         cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
+        start_params: ArrayLike | None = None,
     ) -> LTSResults:
         """Fit the model.
 
@@ -134,7 +146,7 @@ class LTS(ResistantModel):
             The number of random starts.
         rng : int, Generator or None
             Draws the starts.
-        cov_type, cov_kwds, interval, use_t
+        cov_type, cov_kwds, interval, use_t, start_params
             As in :meth:`AdaptiveHuberRLM.fit`. The default is "HC3", or the bootstrap with 200
             replicates if there are `cov_kwds` or percentile intervals. Without `reweight` only
             the bootstrap is sound.
@@ -160,7 +172,7 @@ class LTS(ResistantModel):
         if cov_type is None:
             resamples = cov_kwds or interval == "percentile" or not reweight
             cov_type = "bootstrap" if resamples else "HC3"
-        return self._fit(estimator, LTSResults, cov_type, cov_kwds, interval, use_t)
+        return self._fit(estimator, LTSResults, cov_type, cov_kwds, interval, use_t, start_params)
 
 
 class MM(ResistantModel):
@@ -187,6 +199,7 @@ class MM(ResistantModel):
         cov_kwds: Options | None = None,
         interval: Interval = "wald",
         use_t: bool = True,
+        start_params: ArrayLike | None = None,
     ) -> MMResults:
         """Fit the model.
 
@@ -198,7 +211,7 @@ class MM(ResistantModel):
             The number of random starts in its search.
         rng : int, Generator or None
             Draws the starts.
-        cov_type, cov_kwds, interval, use_t
+        cov_type, cov_kwds, interval, use_t, start_params
             As in :meth:`AdaptiveHuberRLM.fit`. Every covariance allows for the error in the
             scale, and all but "HC0", which is that of R's ``lmrob``, for rows of a wider spread.
 
@@ -208,7 +221,13 @@ class MM(ResistantModel):
         """
         check_choice("start", start, Start)
         return self._fit(
-            Mm(start, *_starts(n_starts, rng)), MMResults, cov_type, cov_kwds, interval, use_t
+            Mm(start, *_starts(n_starts, rng)),
+            MMResults,
+            cov_type,
+            cov_kwds,
+            interval,
+            use_t,
+            start_params,
         )
 
 
