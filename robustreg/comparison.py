@@ -1,19 +1,35 @@
-"""Several estimators side by side."""
+"""Several fits side by side."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import get_args
 
+import numpy as np
 import pandas as pd
-from statsmodels.iolib import summary2
+from statsmodels.base.model import Results
 
+from robustreg._arguments import check_count, check_flag, listed
 from robustreg._typing import Options
-from robustreg.base.results import RobustResults
+from robustreg.base.linear_results import unwrapped
 from robustreg.inference.intervals import Interval
+from robustreg.models.adaptive_huber.mean_results import MeanResults
+from robustreg.models.adaptive_huber.results import ClassicalResults
 from robustreg.models.named import Estimator, fit_named, observe, read_methods
-from robustreg.report.summary import Figures, number
+from robustreg.report.coefficients import (
+    Fits,
+    Names,
+    by_coefficient,
+    choose,
+    hidden_factors,
+    read_fits,
+)
+from robustreg.report.summary import number
 from robustreg.report.tables import Summary2
 
 UNFILTERED = tuple(name for name in get_args(Estimator) if not name.startswith("filtered"))
+STARS = (0.1, 0.05, 0.01)
+
+Format = Callable[[float], str]
 
 
 class Comparison(Summary2):
@@ -27,40 +43,52 @@ class Comparison(Summary2):
         The table's one DataFrame.
     """
 
-    def __init__(self, table: summary2.Summary, results: Mapping[Estimator, RobustResults]) -> None:
-        self.__dict__.update(vars(table), results=results)
+    def __init__(
+        self, table: pd.DataFrame, notes: list[str], results: Mapping[str, Results]
+    ) -> None:
+        super().__init__()
+        self.add_df(table, align="l")
+        self.extra_txt, self.results = notes, results
 
 
 def compare(
-    formula: str,
-    data: object,
-    methods: Sequence[Estimator] = UNFILTERED,
+    formula: str | Fits,
+    data: object = None,
+    methods: Sequence[Estimator] | None = None,
     *,
-    cov_type: str = "HC3",
-    cov_kwds: Options | None = None,
-    interval: Interval = "skew",
+    keep: Names = None,
+    drop: Names = None,
+    digits: int | None = None,
     stars: bool = True,
     float_format: str | None = None,
+    cov_type: str | None = None,
+    cov_kwds: Options | None = None,
+    interval: Interval | None = None,
     **kwargs: object,
 ) -> Comparison:
-    """Fit one formula by several methods, on the same rows and with the same kind of covariance.
+    """Set fitted results side by side, or fit one formula by several methods on the same rows.
 
     Parameters
     ----------
-    formula : str
+    formula : list or dict of results, or str
+        Our results or statsmodels', whose columns a dict names. Or a formula to fit to `data`.
     data : DataFrame or dict
     methods : sequence of str
-        The columns: by default "OLS", "Huber", "adaptive", "one-step", "two-step", "LAD", "LTS"
-        and "MM", and on request "filtered Huber", "filtered LAD" and "filtered LTS". "Huber" is
-        the classical fit, with tau at 1.345 MADs and no intercept correction.
-    cov_type, cov_kwds, interval
-        As in :meth:`AdaptiveHuberRLM.fit`.
+        A formula's columns: by default "OLS", "Huber", "adaptive", "one-step", "two-step", "LAD",
+        "LTS" and "MM", and on request "filtered Huber", "filtered LAD" and "filtered LTS". "Huber"
+        is the classical fit, with tau at 1.345 MADs and no intercept correction.
+    keep, drop : str or list of str, optional
+        Coefficients, or terms such as "C(year)" or "year". `keep` sets their order too.
+    digits : int, optional
+        Significant digits. By default four decimals, or more where those would hide a figure.
     stars : bool
-        Whether to mark p-values below 0.1, 0.05 and 0.01.
+        Whether to mark each fit's own p-values below 0.1, 0.05 and 0.01.
     float_format : str, optional
-        Such as "%.2f". By default four decimals, or more where those would hide a figure.
+        Such as "%.2f", in place of `digits`.
+    cov_type, cov_kwds, interval
+        For a formula, as in :meth:`AdaptiveHuberRLM.fit`.
     **kwargs
-        `subset`, `weights` and the other data arguments of :meth:`AdaptiveHuberRLM.from_formula`.
+        For a formula, `subset`, `weights` and the like, as in :meth:`AdaptiveHuberRLM.from_formula`.
 
     Returns
     -------
@@ -73,29 +101,92 @@ def compare(
     >>> table.tables[0].loc["rooms"].tolist()[:3]
     ['-1.8062***', '-0.6245***', '-1.8600***']
     """
-    names, shared = read_methods(methods), observe(formula, data, kwargs)
-    inference = {"cov_type": cov_type, "cov_kwds": cov_kwds, "interval": interval}
-    results = {name: fit_named(name, shared, **inference) for name in names}
-    table = summary2.summary_col(
-        list(results.values()), float_format or Figures(), list(results), stars, include_r2=False
-    )
-    facts = pd.DataFrame({name: _facts(name, fit) for name, fit in results.items()})
-    table.tables[0] = pd.concat([table.tables[0], facts[(facts != "").any(axis=1)]])
-    table.extra_txt[0] = f"Standard errors ({cov_type}) in parentheses."
-    if shared.n_missing:
-        table.add_text(f"{shared.n_missing} row(s) with missing values were dropped.")
-    return Comparison(table, results)
+    form, notes = _read_format(digits, float_format), ["Standard errors in parentheses."]
+    if check_flag("stars", stars):
+        notes.append(", ".join(f"{'*' * k} p<{level}" for k, level in enumerate(STARS, 1)))
+    if isinstance(formula, str):
+        names = read_methods(UNFILTERED if methods is None else methods)
+        shared = observe(formula, data, kwargs)
+        inference = {
+            "cov_type": cov_type or "HC3",
+            "cov_kwds": cov_kwds,
+            "interval": interval or "skew",
+        }
+        fits: dict[str, Results] = {name: fit_named(name, shared, **inference) for name in names}
+        if shared.n_missing:
+            notes.append(f"{shared.n_missing} row(s) with missing values were dropped.")
+    else:
+        kwargs |= {"data": data, "methods": methods, "interval": interval}
+        kwargs |= {"cov_type": cov_type, "cov_kwds": cov_kwds}
+        if given := [name for name, value in kwargs.items() if value is not None]:
+            raise TypeError(
+                f"Fitted results go in one list or dict, and take no {listed(given)}: they are "
+                "shown as they were fitted."
+            )
+        fits = read_fits(formula)
+    shown = choose(fits, keep, drop)
+    body = {
+        name: _cells(fit, form, stars).reindex(shown).to_numpy().ravel()
+        for name, fit in fits.items()
+    }
+    stubs = [stub for name in shown for stub in (name, "")]
+    effects = pd.DataFrame({name: _effects(fit, shown) for name, fit in fits.items()}, dtype=object)
+    facts = pd.DataFrame({name: _facts(fit, form) for name, fit in fits.items()})
+    if facts.loc["Response"].nunique() == 1:
+        facts = facts.drop("Response")
+    parts = [
+        pd.DataFrame(body, stubs).fillna(""),
+        effects.fillna("No"),
+        facts[(facts != "").any(axis=1)],
+    ]
+    return Comparison(pd.concat([part.astype(str) for part in parts]), notes, fits)
 
 
-def _facts(name: str, fit: RobustResults) -> dict[str, str]:
-    def shown(attribute: str, form: Callable[[float], str]) -> str:
-        value = None if name == "OLS" else getattr(fit, attribute, None)
+def _read_format(digits: int | None, float_format: str | None) -> Format:
+    if digits is None:
+        return number if float_format is None else lambda value: float_format % value
+    if float_format is not None:
+        raise ValueError("Pass digits or float_format, not both")
+    return partial(_significant, check_count("digits", digits, 1, 15))
+
+
+def _significant(digits: int, value: float) -> str:
+    rounded = f"{value:.{digits - 1}e}"
+    if not np.isfinite(value) or abs(power := int(rounded.partition("e")[2])) > 6:
+        return rounded
+    return f"{float(rounded):.{max(digits - 1 - power, 0)}f}"
+
+
+def _cells(fit: Results, form: Format, stars: bool) -> pd.DataFrame:
+    """Each coefficient's estimate and error. A penalised fit has estimates alone."""
+    if not hasattr(fit, "bse"):
+        return by_coefficient(fit, [(form(value), "") for value in fit.params])
+    marks = ["*" * stars * sum(pvalue < level for level in STARS) for pvalue in fit.pvalues]
+    figures = zip(fit.params, marks, fit.bse, strict=True)
+    return by_coefficient(fit, [(form(b) + mark, f"({form(se)})") for b, mark, se in figures])
+
+
+def _effects(fit: Results, shown: list[str]) -> dict[str, str]:
+    return {f"{name} effects": "Yes" for name in hidden_factors(fit, shown)}
+
+
+def _facts(results: Results, form: Format) -> dict[str, str]:
+    fit, model = unwrapped(results), getattr(results, "model", None)
+
+    def shown(attribute: str, form: Format) -> str:
+        value = None if isinstance(fit, ClassicalResults) else getattr(fit, attribute, None)
         return "" if value is None else form(value)
 
+    # statsmodels keeps the number of clusters beside its keywords, and we keep it among them.
+    clusters = getattr(fit, "n_groups", getattr(fit, "cov_kwds", {}).get("n_groups", ()))
+    correction = "" if isinstance(fit, MeanResults) else shown("intercept_correction", form)
     return {
-        "tau": shown("tau", number),
-        "Intercept correction": shown("intercept_correction", number) * (name != "adaptive"),
+        "Response": str(getattr(model, "endog_names", "")),
+        "Covariance": getattr(fit, "cov_type", ""),
+        "Clusters": " and ".join(map(str, np.atleast_1d(clusters))),
+        "tau": shown("tau", form),
+        "Intercept correction": correction,
         "Rows clipped": shown("n_clipped", str),
         "Rows flagged": shown("n_flagged", str),
-        "N": f"{fit.nobs:.0f}",
+        "N": f"{fit.nobs:.0f}" if hasattr(fit, "nobs") else "",
     }

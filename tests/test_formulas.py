@@ -381,7 +381,7 @@ def test_the_cells_that_exist_are_fitted(frame, right, cell):
     full = np.asarray(patsy.dmatrix(right, data))
     assert_allclose(fit.fittedvalues, full @ np.linalg.lstsq(full, data.y)[0])
     assert len(fit.model.observations.terms.left_out) == 1
-    assert fit.wald_test_terms().table.df_constraint.sum() == len(fit.params)
+    assert fit.anova().df.sum() == len(fit.params) - ("Intercept" in fit.params)
     for each in (fit, reloaded(fit)):
         assert_allclose(each.predict(data), fit.fittedvalues)
         with pytest.raises(DataError, match=name):

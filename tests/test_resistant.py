@@ -331,7 +331,7 @@ def test_compare_includes_them():
     methods = ["OLS", "LAD", "LTS", "MM", "filtered Huber", "filtered LAD"]
     table = rr.compare("log_light ~ log_temperature", rr.datasets.load_stars(), methods)
     assert [fit.params.iloc[1] > 0 for fit in table.results.values()] == [False, False, *[True] * 4]
-    assert "Standard errors (HC3) in" in str(table)
+    assert set(table.tables[0].loc["Covariance"]) == {"HC3"}
 
 
 def test_empirical_influence_is_linear_bounded_or_redescending(frame):

@@ -64,6 +64,7 @@ def test_scalars_equal_ols(pair):
     assert not hasattr(ours, "llf")
 
 
+@pytest.mark.filterwarnings("ignore:Because of higher terms")
 def test_hypotheses_equal_ols(pair):
     ours, theirs = pair
     tests = [

@@ -93,7 +93,7 @@ def test_a_loaded_result_does_all_that_the_first_did(frame, method, duplicate):
     loaded = duplicate(fit)
     assert str(loaded.summary()) == str(fit.summary())
     pd.testing.assert_series_equal(loaded.resid, fit.resid)
-    pd.testing.assert_frame_equal(loaded.wald_test_terms().table, fit.wald_test_terms().table)
+    pd.testing.assert_frame_equal(loaded.anova(), fit.anova())
     options = {"n_boot": 10, "groups": frame.year}
     assert_same_fit(*(each.get_robustcov_results("bootstrap", **options) for each in (loaded, fit)))
 

@@ -1,4 +1,5 @@
 import re
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from helpers import FORMULA, RESULTS, sample
 from matplotlib import pyplot
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from statsmodels.iolib.summary2 import summary_col
 
@@ -61,7 +63,7 @@ def tables(frame):
     summaries = [
         each(title=HOSTILE) for one in (fit, arrays) for each in (one.summary, one.summary2)
     ]
-    return [*summaries, rr.compare("y ~ g", frame)]
+    return [*summaries, rr.compare("y ~ g", frame), rr.compare({HOSTILE: fit, "b": arrays})]
 
 
 def test_names_stay_text_in_html(frame):
@@ -120,7 +122,94 @@ def test_diagnostics_draw_tau_and_label_the_clipped_rows(boston):
     fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit()
     panel = rr.graphics.plot_diagnostics(fit).axes[0]
     assert {text.get_text() for text in panel.texts} == set(map(str, boston.index[fit.clipped]))
-    assert [line.get_ydata()[0] for line in panel.lines[2:]] == [fit.tau, -fit.tau]
+    assert [line.get_ydata()[0] for line in panel.lines[2:]] == [fit.tau]
+    assert panel.get_ylim()[0] > -fit.tau / 2
+
+
+def test_diagnostics_of_the_default_show_what_it_clips(frame):
+    frame["y"] = np.where(frame.firm < 2, 40, 1) * np.random.default_rng(1).normal(size=len(frame))
+    fit = smf.adaptive_huber("y ~ I(firm < 2)", frame, weights="w").fit()
+    inside, *_, own = rr.graphics.plot_diagnostics(fit).axes[0].lines
+    scores = fit.resid * frame.w / frame.w.mean()
+    assert_allclose(inside.get_ydata(), scores[~fit.clipped])
+    assert own.get_label() == "a row's own threshold"
+    assert np.abs(own.get_ydata()).min() > fit.tau
+
+
+def test_diagnostic_labels_keep_apart_and_name_the_highest_leverage():
+    fit = smf.mm("y ~ x1 + x2 + x3", rr.datasets.load_hbk()).fit()
+    figure = rr.graphics.plot_diagnostics(fit, n_labels=14)
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        boxes = [Text.get_window_extent(text) for text in ax.texts]
+        assert len(boxes) >= 10
+        assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert "14" in [text.get_text() for text in figure.axes[2].texts]
+    line = figure.axes[1].lines[-1]
+    assert_allclose([line.get_xy1()[1], line.get_xy2()[1]], fit.resid.quantile([0.25, 0.75]))
+
+
+def test_compare_takes_fitted_results(frame):
+    formula = "y ~ x + z + C(year)"
+    ours = smf.adaptive_huber(formula, frame).fit(cov_type="cluster", cov_kwds={"groups": "firm"})
+    ols = smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": frame.year})
+    table = rr.compare({"ours": ours, "OLS": ols}, keep=["z", "x"], digits=3).tables[0]
+    assert table.index[:5].tolist() == ["z", "", "x", "", "year effects"]
+    for name, fit in {"ours": ours, "OLS": ols}.items():
+        stars = "*" * sum(fit.pvalues["x"] < level for level in (0.1, 0.05, 0.01))
+        assert table[name].iloc[2:4].tolist() == [
+            f"{fit.params.x:#.3g}{stars}",
+            f"({fit.bse.x:#.3g})",
+        ]
+    assert table.loc[["z", "tau"], "OLS"].tolist() == ["", ""]
+    assert table.loc["year effects"].tolist() == ["Yes", "No"]
+    assert table.loc["Clusters"].tolist() == ["30", "24"]
+    assert table.loc["tau", "ours"] == f"{ours.tau:#.3g}"
+    assert "Intercept" in rr.compare([ours], drop="year").tables[0].index
+    ours.remove_data()
+    assert rr.compare([ours]).tables[0].loc["Clusters", "(1)"] == "30"
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"), [(12345, "12000"), (0.00999, "0.010"), (-9.96, "-10"), (3e-9, "3.0e-09")]
+)
+def test_significant_digits(value, shown):
+    fit = sm.OLS(value * np.array([0.5, 1, 1.5]), np.ones(3)).fit()
+    assert rr.compare(fit, digits=2, stars=False).tables[0].iloc[0, 0] == shown
+
+
+def test_compare_refuses_what_it_cannot_use(frame):
+    model = smf.adaptive_huber("y ~ x", frame)
+    fit = model.fit()
+    with pytest.raises(ValueError, match=r"keep has 'age'.*'Intercept', 'x'"):
+        rr.compare([fit], keep="age")
+    with pytest.raises(TypeError, match="take no 'cov_type'"):
+        rr.compare([fit], cov_type="HC1")
+    with pytest.raises(TypeError, match="one list"):
+        rr.compare(fit, fit)
+    with pytest.raises(TypeError, match=r"\(2\) must be the result of a fit"):
+        rr.compare([fit, model])
+
+
+def test_coefficient_plot_draws_each_fits_own_intervals(frame):
+    fits = [smf.adaptive_huber("y ~ x + z", frame).fit(), smf.ols("y ~ z", frame).fit()]
+    ax = rr.graphics.plot_coefficients(fits, alpha=0.1).axes[0]
+    for fit, bars, places in zip(fits, ax.collections, ([0, 1], [1]), strict=True):
+        ends = np.array(bars.get_segments())
+        assert_allclose(ends[..., 0], fit.conf_int(0.1)[1:])
+        assert ends[:, 0, 1].round().tolist() == places
+
+
+@pytest.mark.parametrize("model", [smf.adaptive_huber, smf.ols])
+def test_event_study_puts_levels_in_time_with_the_reference_at_zero(frame, model):
+    frame["rel"] = np.resize([-10, -2, -1, 0, 3], len(frame))
+    fit = model("y ~ C(rel, Treatment(-1)) + x", frame).fit()
+    _, points, reference = rr.graphics.plot_coefficients(fit, term="rel").axes[0].lines
+    assert_allclose(points.get_data(), [[-10, -2, 0, 3], fit.params[1:5]])
+    assert_allclose(reference.get_data(), [[-1], [0]])
+    for formula, term in (("y ~ C(rel, Sum)", "rel"), ("y ~ x", "x")):
+        with pytest.raises(ValueError, match="one coefficient for each level"):
+            rr.graphics.plot_coefficients(model(formula, frame).fit(), term=term)
 
 
 def test_tau_path_runs_from_lad_to_ols(frame):

@@ -1,6 +1,6 @@
 """What every result shares: estimates, tests and intervals that agree with one another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NoReturn, Self
@@ -21,10 +21,13 @@ from robustreg.inference.covariances.base import Inference
 from robustreg.inference.influence import Influence
 from robustreg.inference.intervals import Interval
 from robustreg.inference.uncertainty import Estimates, Uncertainty
-from robustreg.postestimation import hypotheses
+from robustreg.postestimation import hypotheses, terms
 from robustreg.postestimation.diagnostics import RobustInfluence, RowView
+from robustreg.postestimation.effects import MarginalEffects, marginal_effects
 from robustreg.postestimation.hypotheses import Hypothesis
+from robustreg.postestimation.means import MarginalMeans, Surface, marginal_means
 from robustreg.postestimation.prediction import PredictionResults, Quantiles, ResidualQuantiles
+from robustreg.report.coefficients import Names
 from robustreg.report.summary import (
     Description,
     inference_notes,
@@ -137,6 +140,13 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     @property
     def llf(self) -> NoReturn:
         raise AttributeError("A robust fit has no likelihood, and so no llf, aic or bic")
+
+    @property
+    def ssr(self) -> NoReturn:
+        raise AttributeError(
+            "A robust fit has no ssr, so anova_lm cannot serve it. Use fit.anova() to test its "
+            "terms, and fit.wald_test() to test it against a smaller model."
+        )
 
     @statistic
     def scale(self) -> float:
@@ -263,7 +273,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     ) -> WaldTestResults:
         """A joint Wald test for each term of the formula, with statsmodels' arguments."""
         extra, combine = extra_constraints or (), combine_terms or ()
-        return hypotheses.wald_test_terms(
+        return terms.wald_test_terms(
             self.estimates(), self.model.observations.terms, skip_single, extra, combine, scalar
         )
 
@@ -275,7 +285,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         factor_labels: Sequence[str] | None = None,
     ) -> MultiCompResult:
         """Compare every two levels of a factor, with p-values adjusted by `method`."""
-        return hypotheses.t_test_pairwise(
+        return terms.t_test_pairwise(
             self.estimates(), self.model.observations.terms, term_name, method, alpha, factor_labels
         )
 
@@ -305,6 +315,41 @@ class RobustResults(LinearResults, LikelihoodModelResults):
             self.model.observations, cov_type, cov_kwds, interval, use_t
         )
         return self.altered(inference=inference, known={}).wrapped()
+
+    # Terms and variables.
+
+    def surface(self) -> Surface:
+        self.model.observations.require_unchanged()
+        return Surface(
+            estimates=self.estimates(), data=self.model.observations, linear=self.fittedvalues
+        )
+
+    def anova(self, typ: int | str = 2) -> pd.DataFrame:
+        """An F test of each term from the fit's covariance, whatever the coding or centring.
+
+        The tests are of type II: each is made as if the terms that contain this one were absent.
+        """
+        return terms.anova(self.estimates(), self.model.observations.terms, typ)
+
+    def marginal_means(
+        self, variables: Names, at: Mapping[str, object] | None = None, by: Names = None
+    ) -> MarginalMeans:
+        """The mean at each level of `variables`, adjusted for the others, as in R's emmeans.
+
+        Parameters
+        ----------
+        variables : str or list of str
+        at : dict, optional
+            A value, or a list of them, for any variable. Otherwise covariates are at their weighted
+            means, and factors, with covariates that have two values, are averaged equally.
+        by : str or list of str, optional
+            Variables within whose levels the means are given and compared.
+        """
+        return marginal_means(self.surface(), variables, at, by)
+
+    def get_margeff(self, variables: Names = None) -> MarginalEffects:
+        """Each variable's slope, or each level's contrast with the first, averaged over the rows."""
+        return marginal_effects(self.surface(), variables)
 
     # Prediction and diagnostics.
 
@@ -407,6 +452,14 @@ class RobustResults(LinearResults, LikelihoodModelResults):
 
 class RobustResultsWrapper(LinearResultsWrapper):
     _wrap_methods: ClassVar[dict[str, str]] = {"cov_params": "cov", "conf_int": "columns"}
+
+    @property
+    def fit_engine(self) -> NoReturn:
+        """The first thing that the marginaleffects package asks of a model."""
+        raise TypeError(
+            "The marginaleffects package cannot read this fit's formula or intervals. Use "
+            "fit.get_margeff() for slopes and contrasts, and fit.marginal_means() for means."
+        )
 
 
 wrapper.populate_wrapper(RobustResultsWrapper, RobustResults)

@@ -3,6 +3,7 @@
 Each function draws on the axes or figure given, or on a new one, and returns the figure.
 """
 
+from robustreg.graphics.coefficients import plot_coefficients
 from robustreg.graphics.contamination import (
     plot_breakdown_curve,
     plot_empirical_influence,
@@ -19,6 +20,7 @@ from robustreg.graphics.sparse import plot_cv_curve, plot_regularization_path
 __all__ = [
     "plot_breakdown_curve",
     "plot_censored_equation",
+    "plot_coefficients",
     "plot_cv_curve",
     "plot_diagnostics",
     "plot_empirical_influence",

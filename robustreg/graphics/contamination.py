@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robustreg._arguments import listed
+from robustreg._arguments import check_count, listed
 from robustreg.base.results import RobustResults
 from robustreg.graphics._canvas import GUIDE, axes, figure_of
-from robustreg.graphics.diagnostics import draw_rows, fit_with_rows
+from robustreg.graphics.diagnostics import draw_rows, fit_with_rows, label_rows
 from robustreg.multivariate.filtering import filter_coordinates
 from robustreg.postestimation.diagnostics import FLAG_IN_SCALES
 
@@ -49,10 +49,12 @@ def plot_robust_distance(
     limit = np.sqrt(special.chdtri(points.shape[1], 0.025))
     ax = axes(ax)
     reach = np.maximum(distance / limit, np.abs(resid) / FLAG_IN_SCALES)
-    draw_rows(ax, fit, distance, resid, reach, n_labels)
+    draw_rows(ax, fit, distance, resid, reach)
     for level in (-FLAG_IN_SCALES, FLAG_IN_SCALES):
         ax.axhline(level, color=GUIDE, linestyle="--")
     ax.axvline(limit, color=GUIDE, linestyle="--")
+    furthest = np.argsort(-reach)[: check_count("n_labels", n_labels, 0)]
+    label_rows(ax, fit, distance, resid, furthest[reach[furthest] > 1])
     ax.set(xlabel="Robust distance of the covariates", ylabel="Residual, in scales")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure_of(ax)

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
-import numpy as np
-
 from robustreg._arguments import check_choice, listed
 from robustreg._data.observations import Observations
-from robustreg._typing import Options
+from robustreg._typing import Options, State
 from robustreg.base.results import RobustResults
+from robustreg.inference.covariances.base import Inference
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.adaptive_huber.results import ClassicalResults
 from robustreg.models.filtered.model import FilteredRLM
 from robustreg.models.resistant.model import LAD, LTS, MM
-from robustreg.norms import FixedHuber, MADHuber
+from robustreg.norms import MADHuber
 
 Estimator = Literal[
     "OLS",
@@ -48,19 +48,18 @@ def observe(formula: str, data: object, options: Options) -> Observations:
 
 
 def fit_named(name: Estimator, data: Observations, **inference: Any) -> RobustResults:
-    """Estimators that are not means get Wald intervals for "skew"."""
-    if name.endswith(("LAD", "LTS", "MM")) and inference.get("interval") == "skew":
+    """OLS and the resistant fits get Wald intervals for "skew"."""
+    if name.endswith(("OLS", "LAD", "LTS", "MM")) and inference.get("interval") == "skew":
         inference["interval"] = "wald"
     if name.startswith("filtered"):
         estimator: Any = name.split()[1].lower()
         return FilteredRLM(data, None).fit(estimator, **inference)
     if name in ("LAD", "LTS", "MM"):
         return {"LAD": LAD, "LTS": LTS, "MM": MM}[name](data, None).fit(**inference)
-    if name == "OLS":  # Huber's fit with a tau that no residual reaches
-        unreached = FixedHuber(min(1e8 * float(np.abs(data.endog).max()), 1e308) or 1.0)
-        if inference.get("interval") == "skew":
-            inference["interval"] = "wald"
-        return AdaptiveHuberRLM(data, None, unreached).fit("one-step", **inference)
+    if name == "OLS":
+        options: State = {"cov_type": "HC3", "cov_kwds": None, "interval": "wald", "use_t": True}
+        read = Inference.read(data, **(options | inference))
+        return ClassicalResults.of_model(AdaptiveHuberRLM(data, None), read).wrapped()
     if name == "Huber":
         return AdaptiveHuberRLM(data, None, MADHuber()).fit("one-step", **inference)
     method: Any = name

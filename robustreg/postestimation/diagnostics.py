@@ -18,7 +18,7 @@ FLAG_IN_SCALES = 2.5
 
 
 class RowView(NamedTuple):
-    """The rows as a diagnostic plot shows them."""
+    """The rows as a diagnostic plot shows them. `limits` has their own thresholds, if they differ."""
 
     resid: Floats
     threshold: float
@@ -26,6 +26,8 @@ class RowView(NamedTuple):
     marked: Bools
     marked_name: str
     weights: Floats
+    resid_name: str = "Residual"
+    limits: Floats | None = None
 
     @classmethod
     def in_scales(

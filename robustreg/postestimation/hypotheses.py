@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 import patsy
 from numpy.typing import ArrayLike
-from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
+from statsmodels.stats.contrast import ContrastResults
 from statsmodels.stats.multitest import multipletests
 
 from robustreg._arguments import check_count, check_flag, listed, warn
-from robustreg._data.formula.terms import Terms
-from robustreg._typing import Each, Floats, Label
+from robustreg._typing import Bools, Each, Floats, Label
 from robustreg.exceptions import InferenceWarning
 from robustreg.inference.intervals import Intervals
 from robustreg.inference.uncertainty import Estimates, Uncertainty
@@ -129,76 +128,10 @@ def wald_test(
     return test
 
 
-def wald_test_terms(
-    estimates: Estimates,
-    terms: Terms | None,
-    skip_single: bool,
-    extra: Sequence[tuple[str, Hypothesis]],
-    combine: Sequence[str],
-    scalar: bool,
-) -> WaldTestResults:
-    identity, use_t = np.eye(len(estimates.params)), estimates.use_t
-    if terms is None:
-        groups = {str(name): identity[[j]] for j, name in enumerate(estimates.names)}
-    else:
-        groups = {name: identity[at] for name, at in terms.info.term_name_slices.items()}
-    tests: list[tuple[str, Hypothesis]] = [
-        (name, rows) for name, rows in groups.items() if len(rows) > 1 or not skip_single
-    ]
-    for part in combine:
-        if not (matches := [rows for name, rows in groups.items() if part in name]):
-            raise ValueError(f"combine_terms has {part!r}, which is in none of {listed(groups)}")
-        tests.append((part, np.vstack(matches)))
-    tests.extend(extra)
-    rows = []
-    for _, constraint in tests:
-        test = wald_test(estimates, constraint, scalar=scalar)
-        sizes = [test.df_num, test.df_denom] if use_t else [test.df_denom]
-        rows.append([test.statistic, float(test.pvalue), *sizes])
-    columns = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + use_t]
-    table = pd.DataFrame(rows, [name for name, _ in tests], columns)
-    return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
-
-
-def t_test_pairwise(
-    estimates: Estimates,
-    terms: Terms | None,
-    term_name: str,
-    method: str | list[str],
-    alpha: float,
-    labels: Sequence[str] | None,
-) -> MultiCompResult:
-    if terms is None:
-        raise ValueError("t_test_pairwise needs a model built from a formula")
-    info = terms.info
-    factors = {t.name(): t for t in info.terms if len(t.factors) == 1 and t.factors[0].levels}
-    if term_name not in factors:
-        raise ValueError(f"term_name must be a factor ({listed(factors)}), not {term_name!r}")
-    term = factors[term_name]
-    (factor,) = term.factors
-    labels = factor.levels if labels is None else labels
-    if len(labels) != len(factor.levels):
-        raise ValueError(f"factor_labels must have length {len(factor.levels)}, not {len(labels)}")
-    coding = np.hstack([part.contrast_matrices[factor].matrix for part in info.term_codings[term]])
-    earlier, later = np.triu_indices(len(labels), 1)
-    contrasts = np.zeros((len(later), len(estimates.params)))
-    contrasts[:, info.term_slices[term]] = coding[later] - coding[earlier]
-    names = [
-        f"{labels[j]}-{labels[i]}" for i, j in zip(earlier.tolist(), later.tolist(), strict=True)
-    ]
-    test = t_test(estimates, contrasts)
-    frame = test.summary_frame(xname=names, alpha=alpha)
-    for each in [method] if isinstance(method, str) else method:
-        with np.errstate(divide="ignore"):  # Sidak's formula takes log(1 - p), and p may be 1
-            reject, pvalues = multipletests(np.atleast_1d(test.pvalue), alpha, each)[:2]
-        frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, reject
-    return MultiCompResult(
-        result_frame=frame,
-        contrasts=contrasts,
-        term=term,
-        contrast_labels=names,
-        term_encoding_matrix=coding,
-    )
+@np.errstate(divide="ignore")  # Sidak's formula takes log(1 - p), and p may be 1
+def adjusted(pvalues: Floats, method: str, alpha: float) -> tuple[Bools, Floats]:
+    """Which hypotheses of a family are rejected, and their adjusted p-values."""
+    return multipletests(pvalues, alpha, method)[:2]
 
 
 def test_of_slopes(estimates: Estimates, constant: Floats | None) -> FTest:

@@ -19,7 +19,8 @@ _WRAPPER = textwrap.TextWrapper(78, break_on_hyphens=False)
 
 
 def _latex_cell(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX_IN_CELLS))
+    # A star that begins a row would be read as part of the line break before it.
+    return "{}" * text.startswith("*") + text.translate(str.maketrans(_LATEX_IN_CELLS))
 
 
 def _latex_text(text: str) -> str:

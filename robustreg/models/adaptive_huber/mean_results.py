@@ -19,6 +19,7 @@ from robustreg.inference.huber import mean_influence
 from robustreg.inference.influence import Influence
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method, share_explained
 from robustreg.norms import MeanHuber
+from robustreg.postestimation.diagnostics import RowView
 from robustreg.report.summary import Description, number
 
 # A coefficient this many of its standard errors from the classical one is pointed out.
@@ -97,6 +98,16 @@ class MeanResults(AdaptiveHuberResults):
     @cached_property
     def _has_ties(self) -> bool:
         return bool(count_untied(self.model.endog, self.model.freq_weights) < self.nobs)
+
+    def row_view(self) -> RowView:
+        assert self.rows is not None
+        view, sampling = super().row_view(), self.model.sampling
+        limits = np.full(len(view.resid), self.tau)
+        limits[self.rows.positions] = self.rows.limits * (
+            1 if sampling is None else sampling[self.rows.positions]
+        )
+        name = view.resid_name if sampling is None else "Residual times sampling weight"
+        return view._replace(resid=weigh(view.resid, sampling), resid_name=name, limits=limits)
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         assert batch.weights is not None

@@ -34,7 +34,7 @@ from robustreg.models.adaptive_huber.outliers import (
     count_wild_rows,
     outlier_notes,
 )
-from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, HuberNorm, MeanHuber
+from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, FixedHuber, HuberNorm, MeanHuber
 from robustreg.postestimation.diagnostics import RowView
 from robustreg.postestimation.hypotheses import Hypothesis, read_hypothesis
 from robustreg.report.summary import Description, number
@@ -110,6 +110,8 @@ class AdaptiveHuberResults(RobustResults):
         step, is least squares on the responses less the first, or weighted by the second.
     classical_params
         For the default, the coefficients with nothing clipped.
+    unclipped : results
+        Least squares on the same rows, with the same weights, covariance and kind of interval.
     rsquared, rsquared_adj : float
         For the default, that of the pulled-in responses. Otherwise, one less the ratio of Huber's
         loss to that of a constant fit with the same `tau`.
@@ -172,6 +174,11 @@ class AdaptiveHuberResults(RobustResults):
     @property
     def norm(self) -> HuberNorm:
         return (AdaptiveHuber() if self.mad_was_zero else self.given_norm).with_tau(self.tau)
+
+    @property
+    def unclipped(self) -> "ClassicalResults":
+        self.require_data("unclipped")
+        return ClassicalResults.of_model(self.model, self.inference).wrapped()
 
     @per_row
     def first_resid(self, rows: RowData) -> Floats:
@@ -378,3 +385,23 @@ class AdaptiveHuberResults(RobustResults):
         if not self.exact and (self._target != "Huber centre" or self.n_hidden):
             notes += self.notes_on_outliers()
         return self.headed(findings, notes)
+
+
+class ClassicalResults(AdaptiveHuberResults):
+    """Least squares, as Huber's fit with a tau that no residual reaches."""
+
+    @classmethod
+    def of_model(cls, model: RobustModel, inference: Inference) -> Self:
+        tau = min(1e8 * float(np.abs(model.endog).max()), 1e308) or 1.0
+        fit = fit_huber(model.design, model.endog, Fixed(tau), False)
+        results = cls.of(model, fit, "one-step", FixedHuber(tau), inference)
+        results.warn_of_trouble()
+        return results
+
+    def describe(self) -> Description:
+        return Description(
+            title="Least Squares Results",
+            settings=[("Estimates:", "conditional mean")],
+            findings=[("R-squared:", f"{self.rsquared:.3f}")],
+            notes=self.troubles(),
+        )

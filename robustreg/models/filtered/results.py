@@ -15,6 +15,7 @@ from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.models.resistant.results import ResistantResults
 from robustreg.multivariate.filtering import budget_note
 from robustreg.postestimation.diagnostics import RobustInfluence, RowView
+from robustreg.postestimation.means import Surface
 from robustreg.postestimation.prediction import ResidualQuantiles
 from robustreg.report.summary import Description
 
@@ -109,6 +110,9 @@ class FilteredResults(RobustResults):
             raise ValueError(NO_ERRORS)
         inner = unwrapped(self.inner.get_robustcov_results(cov_type, use_t, interval, **cov_kwds))
         return self.altered(inner=inner, inference=inner.inference, known={}).wrapped()
+
+    def surface(self) -> Surface:
+        return self.inner.surface()._replace(estimates=self.estimates())
 
     def get_influence(self) -> RobustInfluence:
         """The influence measures of the rows kept."""

@@ -1,0 +1,171 @@
+"""Tests of a formula's terms, and of the levels of its factors."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import patsy
+from statsmodels.stats.contrast import MultiCompResult, WaldTestResults
+
+from robustreg._arguments import listed, warn
+from robustreg._data.formula.terms import Terms
+from robustreg._typing import Floats
+from robustreg.exceptions import InferenceWarning
+from robustreg.inference.uncertainty import Estimates, Uncertainty
+from robustreg.postestimation.hypotheses import Hypothesis, adjusted, t_test, wald_test
+
+POWER = re.compile(r"I\((.+) \*\* (\d+)\)")
+
+
+def anova(estimates: Estimates, terms: Terms | None, typ: int | str) -> pd.DataFrame:
+    if typ not in (2, "II"):
+        raise ValueError(
+            f"typ must be 2, not {typ!r}. For type III tests, write factors as C(a, Sum) and "
+            "covariates as center(x), and call wald_test_terms()."
+        )
+    tests = _by_term(estimates, terms)
+    if terms is not None:
+        own, tests = tests, {}
+        for term in (each for each in terms.info.terms if each.factors):
+            higher = [row for each in _relatives(terms.info, term) for row in own[each.name()]]
+            tests[term.name()] = _apart_from(
+                own[term.name()], np.array(higher), estimates.uncertainty
+            )
+    figures = [_f_test(estimates, rows) for rows in tests.values()]
+    return pd.DataFrame(figures, list(tests), ["F", "df", "df_denom", "PR(>F)"])
+
+
+def wald_test_terms(
+    estimates: Estimates,
+    terms: Terms | None,
+    skip_single: bool,
+    extra: Sequence[tuple[str, Hypothesis]],
+    combine: Sequence[str],
+    scalar: bool,
+) -> WaldTestResults:
+    groups, use_t = _by_term(estimates, terms), estimates.use_t
+    tests: list[tuple[str, Hypothesis]] = [
+        (name, rows) for name, rows in groups.items() if len(rows) > 1 or not skip_single
+    ]
+    for part in combine:
+        if not (matches := [rows for name, rows in groups.items() if part in name]):
+            raise ValueError(f"combine_terms has {part!r}, which is in none of {listed(groups)}")
+        tests.append((part, np.vstack(matches)))
+    if terms is not None:
+        tested = [term for term in terms.info.terms if term.name() in dict(tests)]
+        _warn_of_interactions(terms.info, tested, "anova() has tests that do not depend on that.")
+    tests.extend(extra)
+    rows = []
+    for _, constraint in tests:
+        test = wald_test(estimates, constraint, scalar=scalar)
+        sizes = [test.df_num, test.df_denom] if use_t else [test.df_denom]
+        rows.append([test.statistic, float(test.pvalue), *sizes])
+    columns = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + use_t]
+    table = pd.DataFrame(rows, [name for name, _ in tests], columns)
+    return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
+
+
+def t_test_pairwise(
+    estimates: Estimates,
+    terms: Terms | None,
+    term_name: str,
+    method: str | list[str],
+    alpha: float,
+    labels: Sequence[str] | None,
+) -> MultiCompResult:
+    if terms is None:
+        raise ValueError("t_test_pairwise needs a model built from a formula")
+    info = terms.info
+    factors = {t.name(): t for t in info.terms if len(t.factors) == 1 and t.factors[0].levels}
+    if term_name not in factors:
+        raise ValueError(f"term_name must be a factor ({listed(factors)}), not {term_name!r}")
+    term = factors[term_name]
+    (factor,) = term.factors
+    labels = factor.levels if labels is None else labels
+    if len(labels) != len(factor.levels):
+        raise ValueError(f"factor_labels must have length {len(factor.levels)}, not {len(labels)}")
+    _warn_of_interactions(info, [term], "marginal_means(...).pairwise() compares adjusted means.")
+    coding = np.hstack([part.contrast_matrices[factor].matrix for part in info.term_codings[term]])
+    earlier, later = np.triu_indices(len(labels), 1)
+    contrasts = np.zeros((len(later), len(estimates.params)))
+    contrasts[:, info.term_slices[term]] = coding[later] - coding[earlier]
+    names = [
+        f"{labels[j]}-{labels[i]}" for i, j in zip(earlier.tolist(), later.tolist(), strict=True)
+    ]
+    test = t_test(estimates, contrasts)
+    frame = test.summary_frame(xname=names, alpha=alpha)
+    for each in [method] if isinstance(method, str) else method:
+        reject, pvalues = adjusted(np.atleast_1d(test.pvalue), each, alpha)
+        frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, reject
+    return MultiCompResult(
+        result_frame=frame,
+        contrasts=contrasts,
+        term=term,
+        contrast_labels=names,
+        term_encoding_matrix=coding,
+    )
+
+
+def _by_term(estimates: Estimates, terms: Terms | None) -> dict[str, Floats]:
+    identity = np.eye(len(estimates.params))
+    if terms is None:
+        return {str(name): identity[[j]] for j, name in enumerate(estimates.names)}
+    return {name: identity[at] for name, at in terms.info.term_name_slices.items()}
+
+
+def _f_test(estimates: Estimates, contrasts: Floats) -> tuple[float, int, float, float]:
+    if not (df := len(contrasts)):
+        return np.nan, 0, np.nan, np.nan
+    test = wald_test(estimates, contrasts)
+    if estimates.use_t:
+        return test.fvalue, df, float(test.df_denom), float(test.pvalue)
+    return test.statistic / df, df, np.inf, float(test.pvalue)
+
+
+def _apart_from(contrasts: Floats, others: Floats, uncertainty: Uncertainty) -> Floats:
+    """The contrasts less their regression on `others`: their estimates if those were zero."""
+    if not len(others) or np.isnan(uncertainty.cov).any():
+        return contrasts
+    units, triangle = np.linalg.qr((others @ uncertainty.basis).T)
+    shared = units.T @ uncertainty.cov
+    slopes = np.linalg.lstsq(shared @ units, shared @ (contrasts @ uncertainty.basis).T)[0]
+    return contrasts - np.linalg.solve(triangle, slopes).T @ others
+
+
+def _relatives(info: patsy.DesignInfo, term: patsy.Term) -> list[patsy.Term]:
+    """The terms that contain this one, as ``a:x`` and ``I(x ** 2)`` contain x."""
+    return [other for other in info.terms if term.factors and _powers(term) < _powers(other)]
+
+
+def _warn_of_interactions(info: patsy.DesignInfo, tested: list[patsy.Term], remedy: str) -> None:
+    places = []
+    for term in tested:
+        zeros = {
+            factor.name(): _zero_of(factor.levels, part.contrast_matrices.get(factor))
+            for other in _relatives(info, term)
+            for part in info.term_codings[other]
+            for factor in part.factors
+            if factor not in term.factors
+        }
+        where = " and ".join(f"{name} is {zero}" for name, zero in zeros.items())
+        places += [f"{term.name()} is tested where {where}"] * bool(zeros)
+    if places:
+        warn(f"Because of higher terms, {'; '.join(places)}. {remedy}", InferenceWarning)
+
+
+def _zero_of(levels: list[object], coding: patsy.ContrastMatrix | None) -> str:
+    if coding is None:
+        return "0"
+    if len(blank := np.flatnonzero(~coding.matrix.any(axis=1))):
+        return repr(levels[blank[0]])
+    return "averaged over" if np.allclose(coding.matrix.sum(axis=0), 0) else "coded as 0"
+
+
+def _powers(term: patsy.Term) -> Counter[str]:
+    powers: Counter[str] = Counter()
+    for factor in term.factors:
+        match = POWER.fullmatch(factor.name())
+        powers[match[1] if match else factor.name()] += int(match[2]) if match else 1
+    return powers
