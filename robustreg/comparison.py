@@ -11,6 +11,7 @@ from statsmodels.base.model import Results
 from robustreg._arguments import check_count, check_flag, listed
 from robustreg._typing import Options
 from robustreg.base.linear_results import unwrapped
+from robustreg.base.model import RobustModel
 from robustreg.inference.intervals import Interval
 from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.results import ClassicalResults
@@ -22,6 +23,7 @@ from robustreg.report.coefficients import (
     choose,
     hidden_factors,
     read_fits,
+    short,
 )
 from robustreg.report.summary import number
 from robustreg.report.tables import Summary2
@@ -167,7 +169,10 @@ def _cells(fit: Results, form: Format, stars: bool) -> pd.DataFrame:
 
 
 def _effects(fit: Results, shown: list[str]) -> dict[str, str]:
-    return {f"{name} effects": "Yes" for name in hidden_factors(fit, shown)}
+    model = getattr(fit, "model", None)
+    absorbed = model.observations.effects if isinstance(model, RobustModel) else ()
+    names = [*(short(each.name) for each in absorbed), *hidden_factors(fit, shown)]
+    return {f"{name} effects": "Yes" for name in names}
 
 
 def _facts(results: Results, form: Format) -> dict[str, str]:

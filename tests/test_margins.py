@@ -266,6 +266,33 @@ def test_later_edits_to_the_frame_never_change_an_answer(frame):
         assert_allclose(answers(fit), before)
 
 
+def test_absorbed_effects_give_what_their_dummies_give(frame):
+    absorbed, dummies = (
+        smf.adaptive_huber(f"y ~ g * x + np.log(z) {firm}", frame).fit(interval="wald")
+        for firm in ("| firm", "+ C(firm)")
+    )
+    for call in (
+        lambda fit: fit.anova().drop("C(firm)", errors="ignore"),
+        lambda fit: fit.marginal_means("g").pairwise(),
+        lambda fit: fit.get_margeff(["g", "x", "z"]).summary_frame(),
+        lambda fit: fit.unclipped.get_margeff("x").summary_frame(),
+    ):
+        assert_frame_equal(call(absorbed), call(dummies))
+    assert "b - a" in repr(absorbed.marginal_means("g"))
+    with pytest.raises(ValueError, match="effects of 'firm', which are absorbed"):
+        absorbed.marginal_means("g").summary_frame()
+
+
+def test_a_variable_that_effects_absorb_has_no_effect_of_its_own(frame):
+    fit = smf.adaptive_huber("y ~ x + x:big | firm", frame.assign(big=1 * (frame.firm > 9))).fit()
+    assert fit.get_margeff().summary_frame().index.tolist() == ["x"]
+    slopes = fit.marginal_means("x", {"x": [0, 1]}, by="big").pairwise()
+    assert_allclose(slopes.effect, fit.params.cumsum())
+    for call in (fit.get_margeff, fit.marginal_means):
+        with pytest.raises(DataError, match="'big' does not vary within 'firm'"):
+            call("big")
+
+
 def test_unclipped_is_weighted_least_squares(frame):
     frame.loc[0, "x"] = np.nan
     options = {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}, "use_t": True}

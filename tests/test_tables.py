@@ -200,12 +200,22 @@ def test_coefficient_plot_draws_each_fits_own_intervals(frame):
         assert ends[:, 0, 1].round().tolist() == places
 
 
-@pytest.mark.parametrize("model", [smf.adaptive_huber, smf.ols])
-def test_event_study_puts_levels_in_time_with_the_reference_at_zero(frame, model):
+def test_absorbed_effects_show_as_their_dummies_do(frame):
+    fits = [smf.adaptive_huber(f, frame).fit() for f in ("y ~ x | firm + g", "y ~ x + C(firm) + g")]
+    table = rr.compare(fits, keep="x").tables[0]
+    assert table["(1)"].equals(table["(2)"])
+    assert table.loc[["firm effects", "g effects"], "(1)"].tolist() == ["Yes", "Yes"]
+    assert_allclose(*(rr.graphics.plot_diagnostics(f).axes[2].lines[0].get_data() for f in fits))
+
+
+@pytest.mark.parametrize(
+    ("model", "rest"), [(smf.adaptive_huber, "+ x"), (smf.adaptive_huber, "| firm"), (smf.ols, "")]
+)
+def test_event_study_puts_levels_in_time_with_the_reference_at_zero(frame, model, rest):
     frame["rel"] = np.resize([-10, -2, -1, 0, 3], len(frame))
-    fit = model("y ~ C(rel, Treatment(-1)) + x", frame).fit()
+    fit = model(f"y ~ C(rel, Treatment(-1)) {rest}", frame).fit()
     _, points, reference = rr.graphics.plot_coefficients(fit, term="rel").axes[0].lines
-    assert_allclose(points.get_data(), [[-10, -2, 0, 3], fit.params[1:5]])
+    assert_allclose(points.get_data(), [[-10, -2, 0, 3], fit.params.filter(like="rel")])
     assert_allclose(reference.get_data(), [[-1], [0]])
     for formula, term in (("y ~ C(rel, Sum)", "rel"), ("y ~ x", "x")):
         with pytest.raises(ValueError, match="one coefficient for each level"):

@@ -457,7 +457,7 @@ class RobustResultsWrapper(LinearResultsWrapper):
     def fit_engine(self) -> NoReturn:
         """The first thing that the marginaleffects package asks of a model."""
         raise TypeError(
-            "The marginaleffects package cannot read this fit's formula or intervals. Use "
+            "The marginaleffects package does not know this model or its intervals. Use "
             "fit.get_margeff() for slopes and contrasts, and fit.marginal_means() for means."
         )
 

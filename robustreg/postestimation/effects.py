@@ -47,7 +47,11 @@ class MarginalEffects:
 
 def marginal_effects(surface: Surface, names: object) -> MarginalEffects:
     variables = Variables(surface.data, "get_margeff")
-    if not (wanted := variables.find([*variables.levels] if names is None else names)):
+    wanted = [*variables.levels] if names is None else variables.find(names)
+    if names is None:
+        wanted = [name for name in wanted if not variables.absorber(name)] or wanted
+    variables.require_own_effect(wanted)
+    if not wanted:
         raise ValueError("get_margeff needs at least one variable")
     found = [each for name in wanted for each in _Change(surface, variables, name).effects()]
     return MarginalEffects(surface.estimates, found)

@@ -14,10 +14,9 @@ import pandas as pd
 import patsy
 from numpy.typing import ArrayLike
 from statsmodels.stats.contrast import ContrastResults
-from statsmodels.stats.multitest import multipletests
 
 from robustreg._arguments import check_count, check_flag, listed, warn
-from robustreg._typing import Bools, Each, Floats, Label
+from robustreg._typing import Each, Floats, Label
 from robustreg.exceptions import InferenceWarning
 from robustreg.inference.intervals import Intervals
 from robustreg.inference.uncertainty import Estimates, Uncertainty
@@ -126,12 +125,6 @@ def wald_test(
     ):
         test.pvalue = estimates.intervals(contrasts).pvalue(null)[0]
     return test
-
-
-@np.errstate(divide="ignore")  # Sidak's formula takes log(1 - p), and p may be 1
-def adjusted(pvalues: Floats, method: str, alpha: float) -> tuple[Bools, Floats]:
-    """Which hypotheses of a family are rejected, and their adjusted p-values."""
-    return multipletests(pvalues, alpha, method)[:2]
 
 
 def test_of_slopes(estimates: Estimates, constant: Floats | None) -> FTest:

@@ -15,7 +15,7 @@ from robustreg._data.observations import Observations
 from robustreg._typing import Floats, Label
 from robustreg.inference.intervals import Intervals
 from robustreg.inference.uncertainty import Estimates
-from robustreg.postestimation.hypotheses import adjusted
+from robustreg.multivariate.multitest import adjust
 from robustreg.postestimation.variables import Settings, Variables
 from robustreg.report.summary import number
 
@@ -57,9 +57,15 @@ class MarginalMeans:
     contrasts: pd.DataFrame
     at: Settings
     by: list[Label]
+    absorbed: list[str]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each mean, with its standard error, degrees of freedom and interval."""
+        if self.absorbed:
+            raise ValueError(
+                f"A mean needs the effects of {listed(self.absorbed)}, which are absorbed and have "
+                "no standard errors. Use pairwise() for differences, or fit the factors with C()."
+            )
         linear = self.estimates.intervals(self.contrasts.to_numpy())
         lower, upper = self.link.mean(linear.conf_int(alpha)).T
         figures = {
@@ -92,7 +98,7 @@ class MarginalMeans:
         if method == "tukey":  # from the t that the p-value stands for
             spans = -np.sqrt(2) * special.stdtrit(frame.df, frame.pvalue / 2)
             return frame.assign(pvalue_adjusted=stats.studentized_range.sf(spans, size, frame.df))
-        families = [adjusted(p, method, alpha)[1] for p in np.split(intervals.pvalue(), len(means))]
+        families = [adjust(p, alpha, method)[1] for p in np.split(intervals.pvalue(), len(means))]
         return frame.assign(pvalue_adjusted=np.ravel(families))
 
     def __repr__(self) -> str:
@@ -102,7 +108,7 @@ class MarginalMeans:
             else f"At {name} = {number(values[0]) if isinstance(values[0], float) else values[0]}"
             for name, values in self.at.items()
         ]
-        return "\n".join([str(self.summary_frame()), *notes])
+        return "\n".join([str(self.pairwise() if self.absorbed else self.summary_frame()), *notes])
 
 
 def marginal_means(surface: Surface, names: object, at: object, by: object) -> MarginalMeans:
@@ -111,6 +117,7 @@ def marginal_means(surface: Surface, names: object, at: object, by: object) -> M
     shown, given = [*within, *variables.find(names)], variables.read(at)
     if len(shown) == len(within) or len({*shown}) < len(shown):
         raise ValueError(f"Name at least one variable, and each only once, not {listed(shown)}")
+    variables.require_own_effect(shown[len(within) :])
     grid = {
         name: given.get(name) or levels or _typical(variables, name, surface.data)
         for name, levels in variables.levels.items()
@@ -136,6 +143,7 @@ def marginal_means(surface: Surface, names: object, at: object, by: object) -> M
         contrasts=pd.DataFrame(contrasts.reshape(-1, n_params), index, surface.estimates.names),
         at={name: values for name, values in grid.items() if name not in shown},
         by=within,
+        absorbed=[each.name for each in surface.data.effects],
     )
 
 

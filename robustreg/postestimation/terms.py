@@ -14,7 +14,8 @@ from robustreg._data.formula.terms import Terms
 from robustreg._typing import Floats
 from robustreg.exceptions import InferenceWarning
 from robustreg.inference.uncertainty import Estimates, Uncertainty
-from robustreg.postestimation.hypotheses import Hypothesis, adjusted, t_test, wald_test
+from robustreg.multivariate.multitest import adjust
+from robustreg.postestimation.hypotheses import Hypothesis, t_test, wald_test
 
 POWER = re.compile(r"I\((.+) \*\* (\d+)\)")
 
@@ -97,7 +98,7 @@ def t_test_pairwise(
     test = t_test(estimates, contrasts)
     frame = test.summary_frame(xname=names, alpha=alpha)
     for each in [method] if isinstance(method, str) else method:
-        reject, pvalues = adjusted(np.atleast_1d(test.pvalue), each, alpha)
+        reject, pvalues = adjust(np.atleast_1d(test.pvalue), alpha, each)
         frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, reject
     return MultiCompResult(
         result_frame=frame,

@@ -86,6 +86,21 @@ class Variables:
             settings[name] = list(dict.fromkeys(values))
         return settings
 
+    def absorber(self, name: Label) -> str | None:
+        """The absorbed effect, if any, that takes the place of the variable's main effect."""
+        for effect in () if {name} in self.in_terms else self._data.effects:
+            if self.observed(name).groupby(effect.codes).nunique().max() == 1:
+                return effect.name
+        return None
+
+    def require_own_effect(self, names: list[Label]) -> None:
+        for name in names:
+            if effect := self.absorber(name):
+                raise DataError(
+                    f"{name!r} does not vary within {effect!r}, whose effects absorb its own. Only "
+                    "its interactions are known: use it as by in marginal_means, or use t_test."
+                )
+
     def design(self, values: pd.DataFrame, chosen: Collection[int]) -> Floats:
         """The columns of the `chosen` terms, which are given by position."""
         return self._part(chosen).design_for(values)[0]

@@ -10,6 +10,7 @@ from robustreg._solvers.huber.censored import count_untied, evenness, mean_level
 from robustreg._solvers.huber.default import MeanFit, fit_mean
 from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.sums import weigh
 from robustreg._typing import Bools, Flags, Floats, Ints, Picked
 from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic

@@ -393,7 +393,7 @@ class ClassicalResults(AdaptiveHuberResults):
     @classmethod
     def of_model(cls, model: RobustModel, inference: Inference) -> Self:
         tau = min(1e8 * float(np.abs(model.endog).max()), 1e308) or 1.0
-        fit = fit_huber(model.design, model.endog, Fixed(tau), False)
+        fit = fit_huber(model.equations, model.endog, Fixed(tau), False)
         results = cls.of(model, fit, "one-step", FixedHuber(tau), inference)
         results.warn_of_trouble()
         return results
@@ -402,6 +402,6 @@ class ClassicalResults(AdaptiveHuberResults):
         return Description(
             title="Least Squares Results",
             settings=[("Estimates:", "conditional mean")],
-            findings=[("R-squared:", f"{self.rsquared:.3f}")],
+            findings=[("R-squared:", f"{self.rsquared:.3f}"), *self.shares_explained()[1:]],
             notes=self.troubles(),
         )
