@@ -84,7 +84,13 @@ class Absorbed(Design):
         )
 
     def moment(self, values: Floats) -> Floats:
-        return np.append(values @ self.matrix, self.effects.sums(values, self.rows))
+        sums = self.effects.sums(values, self.rows)
+        # Residuals' sums are what the last solve left, and are not worth another.
+        if not self.effects.is_exact and np.abs(sums).max() < SOLVER_NOISE * np.abs(values).max(
+            initial=0
+        ):
+            sums[:] = 0
+        return np.append(values @ self.matrix, sums)
 
     def row_sums(
         self, rows: Picked, outer: Floats, first: Floats, second: Floats

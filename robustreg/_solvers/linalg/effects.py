@@ -19,6 +19,8 @@ FEW_LEVELS, MOST_EXACT_LEVELS, MOST_EXACT_CELLS = 64, 2000, 5 * 10**7
 FEW_ROWS = 64
 # Leverages that are not exact come from random probes: this many, times the levels' share of the rows.
 PROBES_PER_SHARE, FEWEST_PROBES, MOST_PROBES = 400, 8, 128
+# Well mixed levels are all linked once each has about this many rows, so those are tried first.
+LINKS_PER_LEVEL = 25
 
 
 class Effects:
@@ -60,6 +62,10 @@ class Effects:
         first, rest = sums[: self.sizes[0]] * self._inverse[:, None], sums[self.sizes[0] :]
         if not self.n_rest:
             return first
+        if not (is_needed := sums.any(axis=0)).all():  # as for Newton's method with nothing clipped
+            effects = np.zeros_like(sums)
+            effects[:, is_needed] = self.solve(sums[:, is_needed]) if is_needed.any() else 0
+            return effects
         schur = self._schur
         shared = schur.down(first)
         if self.is_exact:
@@ -170,6 +176,9 @@ def _count_sets(table: Table) -> int:
     if isinstance(table, np.ndarray):
         return csgraph.connected_components(table.T @ table > 0, directed=False)[0]
     n_first, n_second = table.shape
+    some = np.searchsorted(table.indptr, LINKS_PER_LEVEL * n_second)
+    if 2 * some < n_first and _count_sets(table[:some]) == 1:
+        return 1
     ends = np.append(table.indptr, np.full(n_second, table.nnz))
     graph = sparse.csr_array((table.data, table.indices + n_first, ends), (n_first + n_second,) * 2)
     return len(np.unique(csgraph.connected_components(graph, directed=False)[1][n_first:]))
