@@ -70,23 +70,25 @@ class FourthMoments(Freedom):
 
 @dataclass(frozen=True, kw_only=True)
 class NotableRows(FourthMoments):
-    """`effects` has each notable row's e for those coordinates, and `weights` its part in the sum."""
+    """``rows @ to_effects`` has each notable row's e, and `weights` its part in the sum."""
 
-    effects: Floats
+    rows: Floats
+    to_effects: Floats
     weights: Floats
 
     def sums(self, units: Floats) -> Floats:
         sums = np.empty(len(units))
-        for at in blocks(len(units), len(self.effects) * units.shape[1], least=64):
-            flat = units[at].reshape(-1, units.shape[2]) @ self.effects.T
-            squares = np.square(flat).reshape(-1, units.shape[1], len(self.effects)).sum(axis=1)
-            sums[at] = np.square(squares) @ self.weights
+        for at in blocks(len(units), len(self.rows) * units.shape[1], least=64):
+            squares = units[at].reshape(-1, units.shape[2]) @ self.to_effects.T @ self.rows.T
+            squares = np.square(squares, out=squares).reshape(-1, units.shape[1], len(self.rows))
+            squares = squares[:, 0] if units.shape[1] == 1 else squares.sum(axis=1)
+            sums[at] = np.square(squares, out=squares) @ self.weights
         return sums
 
     def without_rows(self) -> Freedom:
         size = len(self.basis)
         if size <= MOST_FOR_MOMENTS:
-            moments = gram(_pairs(self.effects[:, None, :]), self.weights)
+            moments = gram(_pairs((self.rows @ self.to_effects)[:, None, :]), self.weights)
             return PairMoments(basis=self.basis, moments=moments)
         return ByCoefficient(df=self.each(np.eye(size)), errors=np.hypot.reduce(self.basis, axis=1))
 
@@ -118,8 +120,10 @@ class ByCoefficient(Freedom):
         return float(self.each(contrasts).min())
 
 
-def row_freedom(design: Columns, counts: Floats | None, distances: Floats) -> NotableRows | None:
-    """For independent rows, whose leverages for a unit of weight are at most `distances`."""
+def row_freedom(
+    design: Columns, counts: Floats | None, distances: Floats, are_exact: bool = True
+) -> NotableRows | None:
+    """For independent rows. `distances` are the design's leverages, or else bounds on them."""
     sampling = design.weights if counts is None else weigh(1 / counts, design.weights)
     rows = np.flatnonzero(weigh(distances, sampling) > NOTABLE_LEVERAGE)
     if not len(rows):
@@ -129,13 +133,14 @@ def row_freedom(design: Columns, counts: Floats | None, distances: Floats) -> No
     if sampling is not None and design.weights is not counts:
         squares, scales = gram(design.matrix, weigh(sampling, design.weights)), sampling[rows]
     root = np.linalg.cholesky(squares)
-    room = 1 - scales * design.leverages(rows)
+    room = 1 - scales * (distances[rows] if are_exact else design.leverages(rows))
     # A lone row is given the pooled variance, which rests on all the others.
     weights = np.divide(1, room, out=np.zeros(len(rows)), where=room > 1 - LONE_LEVERAGE)
     return NotableRows(
         basis=design.user_params(np.linalg.solve(design.gram, root)),
-        effects=(design.rows(rows) @ np.linalg.inv(root).T) * scales[:, None],
-        weights=weigh(weights, None if counts is None else counts[rows]),
+        rows=design.matrix if len(rows) == len(distances) else design.rows(rows),
+        to_effects=np.linalg.inv(root).T,
+        weights=weigh(weights * scales**4, None if counts is None else counts[rows]),
     )
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self, cast
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from robustreg._solvers.linalg.design import EPS, EVERY, Design
 from robustreg._solvers.linalg.sums import gram, quadratic_form
@@ -16,6 +18,13 @@ RIDGE = 1e-13
 LEAST_CURVATURE = 1e-9
 # A pivot this small, where 1 is the whole sample's, is worth an eigendecomposition.
 SUSPECT_PIVOT = 0.1
+# Up to this many cells, NumPy's checks cost more than the solving, and LAPACK starts no threads.
+SMALL_HESSIAN = 400
+
+
+@lru_cache(maxsize=2)
+def _ridge(size: int) -> Floats:
+    return RIDGE * np.eye(size)
 
 
 @dataclass
@@ -68,6 +77,8 @@ class Columns(Design):
         return gram(part, outer), first.T.dot(part).T, second.T.dot(part).T
 
     def solve(self, hessian: Floats, *sides: Floats) -> Floats:
+        if hessian.size <= SMALL_HESSIAN and hessian.ndim == 2 and sides[0].ndim == 1:
+            return dgesv(self._ridged(hessian), np.array(sides).T)[2].T
         return np.linalg.solve(self._ridged(hessian), np.array(sides).T).T
 
     def is_regular(self, hessian: Floats) -> Flags:
@@ -75,7 +86,7 @@ class Columns(Design):
         return (pivots * pivots > LEAST_CURVATURE * self.gram.diagonal(0, -2, -1)).all(axis=-1)
 
     def _ridged(self, hessian: Floats) -> Floats:
-        return hessian + self.gram * (RIDGE * np.eye(hessian.shape[-1]))
+        return hessian + self.gram * _ridge(hessian.shape[-1])
 
     def rounding(self, params: Floats) -> Each:
         return EPS * self.sizes.dot(np.abs(self.user_params(params)))

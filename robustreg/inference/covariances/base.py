@@ -56,7 +56,9 @@ class Covariance(Stored):
 
     def freedom(self, influence: Influence) -> Freedom | None:
         """What gives each contrast degrees of freedom of its own, at most `df`."""
-        return row_freedom(influence.design, influence.counts, influence.distances)
+        is_even = np.ndim(influence.curvature) == 0  # then the Hessian is the design's, times that
+        distances = influence.distances * (influence.curvature if is_even else 1)
+        return row_freedom(influence.design, influence.counts, distances, is_even)
 
     def keywords(self) -> State:
         """The ``cov_kwds`` in force, which `read` accepts again."""
