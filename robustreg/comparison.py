@@ -29,6 +29,7 @@ from robustreg.report.summary import number
 from robustreg.report.tables import Summary2
 
 UNFILTERED = tuple(name for name in get_args(Estimator) if not name.startswith("filtered"))
+WITH_INSTRUMENTS = UNFILTERED[: UNFILTERED.index("LAD")]
 STARS = (0.1, 0.05, 0.01)
 
 Format = Callable[[float], str]
@@ -78,7 +79,8 @@ def compare(
     methods : sequence of str
         A formula's columns: by default "OLS", "Huber", "adaptive", "one-step", "two-step", "LAD",
         "LTS" and "MM", and on request "filtered Huber", "filtered LAD" and "filtered LTS". "Huber"
-        is the classical fit, with tau at 1.345 MADs and no intercept correction.
+        is the classical fit, with tau at 1.345 MADs and no intercept correction. With instruments,
+        the first five apply, and "OLS" is two-stage least squares.
     keep, drop : str or list of str, optional
         Coefficients, or terms such as "C(year)" or "year". `keep` sets their order too.
     digits : int, optional
@@ -107,14 +109,16 @@ def compare(
     if check_flag("stars", stars):
         notes.append(", ".join(f"{'*' * k} p<{level}" for k, level in enumerate(STARS, 1)))
     if isinstance(formula, str):
-        names = read_methods(UNFILTERED if methods is None else methods)
         shared = observe(formula, data, kwargs)
+        usual = WITH_INSTRUMENTS if shared.instruments else UNFILTERED
+        names = read_methods(usual if methods is None else methods)
         inference = {
             "cov_type": cov_type or "HC3",
             "cov_kwds": cov_kwds,
             "interval": interval or "skew",
         }
-        fits: dict[str, Results] = {name: fit_named(name, shared, **inference) for name in names}
+        labels = {"OLS": "2SLS"} if shared.instruments else {}
+        fits = {labels.get(name, name): fit_named(name, shared, **inference) for name in names}
         if shared.n_missing:
             notes.append(f"{shared.n_missing} row(s) with missing values were dropped.")
     else:
@@ -134,11 +138,15 @@ def compare(
     stubs = [stub for name in shown for stub in (name, "")]
     effects = pd.DataFrame({name: _effects(fit, shown) for name, fit in fits.items()}, dtype=object)
     facts = pd.DataFrame({name: _facts(fit, form) for name, fit in fits.items()})
+    strengths = pd.DataFrame(
+        {name: getattr(fit, "strengths", dict)() for name, fit in fits.items()}
+    )
     if facts.loc["Response"].nunique() == 1:
         facts = facts.drop("Response")
     parts = [
         pd.DataFrame(body, stubs).fillna(""),
         effects.fillna("No"),
+        strengths.astype(object).fillna(""),
         facts[(facts != "").any(axis=1)],
     ]
     return Comparison(pd.concat([part.astype(str) for part in parts]), notes, fits)

@@ -271,7 +271,7 @@ def test_a_formula_splits_at_its_bars(formula, parts):
         "(x || firm)",
         "(1 + x | firm)",
         "(x > 0) | (z > 3)",
-        "x | k ~ z",
+        "x | k ~",
         "x |",
     ],
 )

@@ -13,12 +13,13 @@ from robustreg._data.formula.evaluation import learn_transforms
 from robustreg._data.formula.factors import Factor, Values, is_missing
 from robustreg._data.formula.parsing import bind, parse
 from robustreg._data.formula.parts import Parts, split, split_effects
-from robustreg._data.formula.terms import evaluate, plan_terms
+from robustreg._data.formula.terms import Terms, evaluate, plan_terms
 from robustreg._data.frames import Table
+from robustreg._data.instruments import Instruments, by_role
 from robustreg._data.limits import check_expansion
 from robustreg._data.observations import Missing, Observations, missing_remedy
 from robustreg._data.weights import Weights, read_weights
-from robustreg._typing import Bools
+from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError, FormulaError, MissingDataError, MissingValueWarning
 
 
@@ -41,8 +42,12 @@ def from_formula(
     weighted, weights = read_weights(chosen, sampling, counts, remedy)
     table = Table(weighted, given.extras)
     parts = split(formula) if isinstance(formula, str) and "|" in formula else Parts(model="")
-    is_absorbing = bool(parts.effects and not parts.instruments)
-    factors, terms = parse(parts.model if is_absorbing else formula, table, namespace)
+    is_absorbing = bool(parts.effects)
+    joined = parts.model + f" + ({parts.endogenous}) + ({parts.instruments})" * bool(
+        parts.instruments
+    )
+    factors, terms = parse(joined or formula, table, namespace)
+    terms, endogenous, excluded = by_role(terms, parts) if parts.instruments else (terms, [], [])
     effects = _read_effects(parts.effects, table, namespace) if is_absorbing else []
 
     values, keep = _evaluate(factors, table, weights, remedy)
@@ -61,9 +66,21 @@ def from_formula(
         raise FormulaError(
             "The formula needs a regressor before |. For the levels' own means, write C(g)."
         )
-    plan = plan_terms(text, terms, encoded, n_rows=len(rows), n_at_once=len(rows), drop=drop)
-    exog = plan.fill(encoded, len(rows))
-    require_finite(exog, [repr(name) for name in plan.names], index, None)
+
+    def design(own: list[patsy.Term], drop: list[str]) -> tuple[Terms, Floats]:
+        plan = plan_terms(text, own, encoded, n_rows=len(rows), n_at_once=len(rows), drop=drop)
+        matrix = plan.fill(encoded, len(rows))
+        require_finite(matrix, [repr(name) for name in plan.names], index, None)
+        return plan, matrix
+
+    (plan, exog), instruments = design(terms + endogenous, drop), None
+    if endogenous:
+        # The exogenous terms are dropped only once they have decided how factors are coded.
+        first, matrix = design(terms + excluded, [term.name() for term in terms])
+        spans = [at for term, at in plan.info.term_slices.items() if term in endogenous]
+        if not (columns := [j for at in spans for j in range(at.start, at.stop)]):
+            raise ValueError("drop_cols leaves no endogenous regressor for the instruments")
+        instruments = Instruments(matrix=matrix, names=[*first.names], endogenous=columns)
     return Observations(
         endog=endog.astype(float, copy=False),
         exog=exog,
@@ -76,6 +93,7 @@ def from_formula(
         effects=tuple(each.where(keep) for each in effects),
         n_weightless=len(chosen) - len(weighted),
         terms=plan,
+        instruments=instruments,
     )
 
 

@@ -11,7 +11,8 @@ from robustreg._arguments import check_choice
 from robustreg._data.arrays import as_floats, as_vector, require_finite, surely_finite, to_pandas
 from robustreg._data.effects import Effect, read_labels, with_levels, without_singletons
 from robustreg._data.formula.terms import Terms
-from robustreg._data.rows import Rows, with_levels_of
+from robustreg._data.instruments import Instruments
+from robustreg._data.rows import Rows, suggest_column, with_levels_of
 from robustreg._data.weights import Weights, read_weights
 from robustreg._solvers.resistant.filter import find_dummies
 from robustreg._typing import Bools, Floats
@@ -44,6 +45,11 @@ class Observations:
     witness: Floats | None = None
     effects: tuple[Effect, ...] = ()
     n_singletons: int = 0
+    instruments: Instruments | None = None
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [*(self.xnames or default_names(self.exog))]
 
     @property
     def frame(self) -> pd.DataFrame | None:
@@ -74,6 +80,49 @@ class Observations:
             n_singletons=int(complete.sum() - keep.sum()),
         ).where(keep)
 
+    def instrumented(self, endogenous: object, given: object, missing: Missing) -> "Observations":
+        """With the instruments `given` for the `endogenous` columns, and only the complete rows."""
+        wanted, names = dict.fromkeys(np.array(endogenous, dtype=object, ndmin=1)), self.names
+        if given is None or endogenous is None or not wanted:
+            raise ValueError("Pass both endogenous, which names columns of exog, and instruments")
+        known = {j: j for j in range(len(names))} | {name: j for j, name in enumerate(names)}
+        for name in wanted:
+            if isinstance(name, bool) or name not in known:
+                hint = suggest_column(str(name), names)
+                raise DataError(f"endogenous takes names or positions of exog's columns. {hint}")
+        aligned = self.rows.align(given, "instruments")
+        matrix = np.array(as_floats(aligned, "instruments").reshape(len(self.endog), -1))
+        labels = column_names(aligned) or [f"z{j + 1}" for j in range(matrix.shape[1])]
+        remedy = missing_remedy(missing)
+        keep = np.logical_or(remedy is not None, ~np.isnan(matrix).any(axis=1))
+        if not keep.any():
+            raise DataError("Every row lacks an instrument, so there are no observations")
+        columns = sorted({known[name] for name in wanted})
+        instruments = Instruments(matrix=matrix, names=labels, endogenous=columns)
+        n_missing = self.n_missing + int(np.sum(~keep))
+        data = replace(self, instruments=instruments, n_missing=n_missing).where(keep)
+        require_finite(
+            matrix[keep], [f"instrument {k!r}" for k in labels], data.rows.labels, remedy
+        )
+        return data
+
+    def reduced_form(self, response: Floats) -> "Observations":
+        """Another response, on the exogenous regressors and then the instruments."""
+        own = self.instruments
+        assert own is not None
+        kept = [j for j in range(self.exog.shape[1]) if j not in own.endogenous]
+        exog = np.hstack([self.exog[:, kept], own.matrix])
+        names = [*map(self.names.__getitem__, kept), *own.names]
+        return replace(
+            self,
+            endog=response,
+            exog=exog,
+            xnames=names,
+            terms=None,
+            witness=None,
+            instruments=None,
+        )
+
     def where(self, keep: Bools) -> "Observations":
         if keep.all():
             return self
@@ -85,6 +134,7 @@ class Observations:
             weights=self.weights.where(keep),
             effects=tuple(each.where(keep) for each in self.effects),
             witness=None,
+            instruments=self.instruments and self.instruments.where(keep),
         )
 
     def dummies_and_continuous(self) -> tuple[Bools, Bools]:

@@ -19,6 +19,7 @@ from robustreg._data.effects import Effect
 from robustreg._data.formula.expression import Expression
 from robustreg._data.formula.factors import Factor
 from robustreg._data.formula.terms import FEWEST_IDENTIFIED, Subterm, Terms
+from robustreg._data.instruments import Instruments
 from robustreg._data.observations import Observations
 from robustreg._data.rows import Rows
 from robustreg._data.weights import Weights
@@ -39,6 +40,7 @@ def observations_state(data: Observations) -> State:
         "terms": None if data.terms is None else terms_state(data.terms),
         "effects": [_effect_state(each) for each in data.effects],
         "n_singletons": data.n_singletons,
+        "instruments": data.instruments and vars(data.instruments),
     }
 
 
@@ -51,6 +53,7 @@ def observations_from_state(state: State) -> Observations:
         terms=None if state["terms"] is None else terms_from_state(state["terms"]),
         effects=tuple(map(_effect_from_state, state.get("effects", ()))),
         n_singletons=state.get("n_singletons", 0),
+        instruments=Instruments(**state["instruments"]) if state.get("instruments") else None,
     )
 
 

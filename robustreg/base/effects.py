@@ -34,9 +34,11 @@ def absorbed_design(data: Observations, names: list[Label]) -> Absorbed:
             effects = listed(each.name for each in culprits[:1] or data.effects)
             together = f" and {listed(names[k] for k in others)}" * bool(others)
             causes.append(f"{names[column]!r} is absorbed by the effects of {effects}{together}")
+        # R's ivreg lists the regressors again after the bar.
+        is_repeated = any(each.name in names for each in data.effects)
         raise CollinearityError(
             f"{'; '.join(causes)}. Such a column has no variation of its own left, so remove it, or "
-            "absorb a coarser factor.",
+            "absorb a coarser factor." + " For instruments, write 'y ~ w | d ~ z'." * is_repeated,
             tuple(error.groups),
         ) from None
 
@@ -65,7 +67,7 @@ class FittedEffects(Stored):
     @classmethod
     def of(cls, design: Design, params: Floats) -> "FittedEffects | None":
         """The first factor carries the constant, and the first level of each other one is 0."""
-        if not isinstance(design, Absorbed):
+        if not isinstance(design := design.scoring, Absorbed):
             return None
         effects, values = design.effects, design.user_effects(params)
         first, *rest = effects.by_factor(values)

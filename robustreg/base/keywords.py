@@ -7,10 +7,15 @@ from robustreg._arguments import listed
 
 _CLUSTER = 'Clusters belong to fit(cov_type="cluster", cov_kwds={"groups": ...}).'
 _EFFECTS = "AdaptiveHuberRLM absorbs fixed effects, as 'y ~ x | firm'. Others take C(firm)."
+IV_ADVICE = (
+    "AdaptiveHuberRLM takes instruments: in a formula as 'y ~ w | d ~ z', and with arrays as "
+    "endogenous and instruments."
+)
 _WEIGHTS = "Pass sampling weights as weights, and counts of repeated rows as freq_weights."
 _ADVICE = {
     **dict.fromkeys(["cluster", "clusters", "groups", "vcov"], _CLUSTER),
     **dict.fromkeys(["absorb", "fe", "fixef", "entity_effects", "time_effects"], _EFFECTS),
+    **dict.fromkeys(["endogenous", "instruments", "instrument"], IV_ADVICE),
     **dict.fromkeys(["weight", "sample_weight", "var_weights"], _WEIGHTS),
     **dict.fromkeys(
         ["method", "cov_type", "cov_kwds", "interval", "use_t"], "It belongs to fit()."

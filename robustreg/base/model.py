@@ -23,10 +23,12 @@ from robustreg._data.weights import Weights
 from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
+from robustreg._solvers.linalg.instrumented import Instrumented
 from robustreg._storage import Stored
 from robustreg._typing import Floats, Label, Options, State
 from robustreg.base.effects import absorbed_design
-from robustreg.base.keywords import check_model_keywords
+from robustreg.base.instruments import instrumented_design
+from robustreg.base.keywords import IV_ADVICE, check_model_keywords
 from robustreg.base.model_data import Data
 from robustreg.exceptions import CollinearityError, DataError, FormulaError
 from robustreg.norms import NORMS, HuberNorm
@@ -37,6 +39,7 @@ class RobustModel(LikelihoodModel, Stored):
 
     # Whether the model can absorb fixed effects.
     absorbs: ClassVar[bool] = False
+    takes_instruments: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -47,8 +50,13 @@ class RobustModel(LikelihoodModel, Stored):
         missing: Missing = "none",
         *,
         absorb: object = None,
+        endogenous: object = None,
+        instruments: object = None,
         **unknown: object,
     ) -> None:
+        is_instrumented = endogenous is not None or instruments is not None
+        if is_instrumented and (not self.takes_instruments or isinstance(endog, Observations)):
+            unknown["instruments"] = instruments
         if absorb is not None and (not self.absorbs or isinstance(endog, Observations)):
             unknown["absorb"] = absorb
         if unknown:
@@ -57,6 +65,10 @@ class RobustModel(LikelihoodModel, Stored):
             self.observations = endog
         else:
             self.observations = from_arrays(endog, exog, weights, freq_weights, missing)
+        if is_instrumented:
+            self.observations = self.observations.instrumented(endogenous, instruments, missing)
+        if self.observations.instruments and not self.takes_instruments:
+            raise FormulaError(f"{type(self).__name__} takes no instruments. {IV_ADVICE}")
         if absorb is not None:
             self.observations = self.observations.absorbing(absorb, missing)
         if self.observations.effects and not self.absorbs:
@@ -170,20 +182,26 @@ class RobustModel(LikelihoodModel, Stored):
         return self.exog
 
     @property
-    def equations(self) -> Columns | Absorbed:
+    def equations(self) -> Columns | Absorbed | Instrumented:
         """What the solvers work on."""
         self.observations.require_unchanged()
         return self._working_design
 
     @property
     def design(self) -> Columns:
-        """The working columns of the reported coefficients, less any absorbed effects."""
+        """The scores' working columns for the reported coefficients, less any absorbed effects."""
         equations = self.equations
+        equations = equations.fitted if isinstance(equations, Instrumented) else equations
         return equations.within if isinstance(equations, Absorbed) else equations
 
     @cached_property
-    def _working_design(self) -> Columns | Absorbed:
-        n_columns = self.exog.shape[1]
+    def _working_design(self) -> Columns | Absorbed | Instrumented:
+        if self.observations.instruments:
+            return instrumented_design(self.observations, self._plain_design)
+        return self._plain_design(self.observations)
+
+    def _plain_design(self, data: Observations) -> Columns | Absorbed:
+        n_columns = data.exog.shape[1]
         if self.nobs <= n_columns:
             dropped = self.observations.n_missing
             after = f", after {dropped} rows with missing values were dropped" if dropped else ""
@@ -193,16 +211,24 @@ class RobustModel(LikelihoodModel, Stored):
                 "AdaptiveHuberRLM's fit_regularized for a sparse fit."
             )
         if self.observations.effects:
-            design = absorbed_design(self.observations, self.exog_names)
+            design = absorbed_design(data, data.names)
             if self.nobs <= n_columns + sum(design.effects.sizes) and design.df_resid < 1:
                 raise DataError(f"{self.nobs:.0f} observations are too few for so many effects.")
             return design
         try:
-            return working_design(self.exog, self.observations.weights.combined())
+            return working_design(data.exog, data.weights.combined())
         except RankError as error:
             raise CollinearityError(
-                _describe_collinearity(error, self.exog_names), tuple(error.groups)
+                _describe_collinearity(error, data.names), tuple(error.groups)
             ) from None
+
+    def reduced_form(self, response: Floats) -> Self:
+        """The model of another response on the exogenous regressors and then the instruments."""
+        model, equations = copy.copy(self), self.equations
+        assert isinstance(equations, Instrumented)
+        RobustModel.__init__(model, self.observations.reduced_form(response), None)
+        model._working_design = equations.first
+        return model
 
     def read_start(self, start_params: ArrayLike | None) -> Floats | None:
         """The user's first coefficients as working ones."""
@@ -257,6 +283,7 @@ class RobustModel(LikelihoodModel, Stored):
             weights=weights,
             effects=effects,
             witness=None,
+            instruments=old.instruments and old.instruments.where([]),
         )
         RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
         return model
@@ -292,6 +319,8 @@ class NormModel(RobustModel):
         missing: Missing = "none",
         *,
         absorb: object = None,
+        endogenous: object = None,
+        instruments: object = None,
         **unknown: object,
     ) -> None:
         if M is not None and type(M) not in NORMS.values():
@@ -300,7 +329,8 @@ class NormModel(RobustModel):
                 "statsmodels' HuberT(t) corresponds to MADHuber(c=t)."
             )
         self.M = M
-        super().__init__(endog, exog, weights, freq_weights, missing, absorb=absorb, **unknown)
+        unknown |= {"absorb": absorb, "endogenous": endogenous, "instruments": instruments}
+        super().__init__(endog, exog, weights, freq_weights, missing, **unknown)
 
 
 def _columns_by_name(frame: pd.DataFrame, names: list[Label]) -> pd.DataFrame:

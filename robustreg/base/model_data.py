@@ -6,7 +6,7 @@ from typing import TypeAlias
 import pandas as pd
 from statsmodels.base.data import ModelData
 
-from robustreg._data.observations import Observations, default_names
+from robustreg._data.observations import Observations
 from robustreg._typing import Floats, Label, State
 
 Labelled: TypeAlias = Floats | pd.Series | pd.DataFrame | None
@@ -33,7 +33,7 @@ class Data(ModelData):
 
     @cached_property
     def xnames(self) -> list[Label]:
-        return [*(self.observations.xnames or default_names(self.exog))]
+        return self.observations.names
 
     @cached_property
     def ynames(self) -> str:

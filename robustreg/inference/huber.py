@@ -5,6 +5,7 @@ import numpy as np
 from robustreg._solvers.huber.default import MOST_EXCESS
 from robustreg._solvers.linalg.absorbed import Absorbed, Within
 from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.instrumented import Instrumented
 from robustreg._solvers.linalg.sums import gram, rows_with_any, weigh
 from robustreg._solvers.losses import EDGE
 from robustreg._typing import Each, Floats, Ints
@@ -54,13 +55,20 @@ def mean_influence(
 
 
 def huber_influence(
-    equations: Columns | Absorbed,
+    equations: Columns | Absorbed | Instrumented,
     counts: Floats | None,
     resid: Floats,
     tau: Each,
     allow_for_skew: bool,
 ) -> Influence:
     """A batch of responses must have no weights, and its thin levels are left to the caller."""
+    if isinstance(equations, Instrumented):
+        influence = huber_influence(equations.fitted, counts, resid, tau, allow_for_skew)
+        inside = weigh(np.asarray(influence.curvature), equations.weights)
+        lean = influence.matrix.T @ (inside[:, None] * equations.gaps)
+        lean = lean @ equations.loading[:, : equations.size]
+        tilt = np.linalg.inv(np.eye(equations.size) + influence.bread @ lean)
+        return influence.with_(tilt=tilt, allowance=tilt @ influence.allowance)
     design = equations.within if isinstance(equations, Absorbed) else equations
     psi = np.minimum(np.maximum(resid, -tau), tau)
     unit = np.maximum(psi.max(axis=0), -psi.min(axis=0))

@@ -47,6 +47,7 @@ class Influence:
     curvature : each row's weight in `hessian`, before its sampling and frequency weights.
     allowance : the bias that clipping a long tail may have caused.
     thin : whether clipping left some coefficient with one row inside, or none.
+    tilt : with instruments, what takes the inverse of `hessian` to that of the asymmetric one.
     whole_variance : where these are only some of a fit's rows, the `variance` of them all.
     """
 
@@ -61,6 +62,7 @@ class Influence:
     effects: Effects | None = None
     second: SecondScore | None = None
     thin: bool = False
+    tilt: Floats | None = None
     whole_variance: float | None = None
 
     def with_(self, **changes: Floats | SecondScore) -> "Influence":
@@ -81,6 +83,7 @@ class Influence:
 
     def loading(self, bread: Floats | None = None) -> Floats:
         bread = self.bread if bread is None else bread
+        bread = bread if self.tilt is None else self.tilt @ bread
         if self.second is None:
             return bread
         return np.concatenate([self.second.mix @ bread, self.second.effect.T[..., None]], axis=-1)

@@ -33,7 +33,7 @@ def parse(
     if not isinstance(formula, (str, patsy.ModelDesc)):
         raise TypeError(f"formula must be a string such as 'y ~ x', not {type(formula).__name__}")
     try:
-        description = _describe(formula) if isinstance(formula, str) else formula
+        description = describe(formula) if isinstance(formula, str) else formula
         responses = [factor for term in description.lhs_termlist for factor in term.factors]
         if len(responses) != 1:
             raise FormulaError("The formula needs one response to the left of ~, as in 'y ~ x'.")
@@ -46,6 +46,8 @@ def parse(
         message = str(error)
         if not isinstance(error, FormulaError):
             message = f"The formula could not be parsed: {message}\n"
+        if str(formula).count("~") > 1 and "|" not in str(formula):
+            message += " Instruments come last, after a bar, as in 'y ~ w | d ~ z'."
         for label in table.labels:
             is_name = not isinstance(label, str) or (label.isidentifier() and not iskeyword(label))
             if not is_name and re.search(rf"(?<![\w'\"]){re.escape(label)}(?!\w)", str(formula)):
@@ -60,7 +62,7 @@ def bind(code: str, table: Table, namespace: Mapping[str, object]) -> Factor:
     return Factor(_Binder(code, table, namespace).bound())
 
 
-def _describe(formula: str) -> patsy.ModelDesc:
+def describe(formula: str) -> patsy.ModelDesc:
     if "|" in formula and ((parts := split(formula)).effects or parts.instruments):
         raise FormulaError(f"This model takes no effects or instruments after |. {BAR_ADVICE}")
     tree = parse_formula(formula)

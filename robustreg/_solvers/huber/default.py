@@ -112,7 +112,7 @@ def widen(
     limits = np.full(sizes[rows].shape, tau)
     if len(rows):
         spread = spread or _fit_spread(design, np.minimum(sizes, tau, out=sizes), sampling)
-        limits = _thresholds(design, rows, np.abs(scores[rows]), tau, scales, spread)
+        limits = _thresholds(design.scoring, rows, np.abs(scores[rows]), tau, scales, spread)
     pulled = scores[rows].clip(-limits, limits)
     if (limits > tau).any():
         part = design.on(rows)

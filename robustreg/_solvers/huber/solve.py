@@ -3,11 +3,12 @@
 import numpy as np
 
 from robustreg._solvers.huber.newton import MAX_STEPS, Attempt, newton
-from robustreg._solvers.huber.reweighting import reweight
+from robustreg._solvers.huber.reweighting import ROUNDINGS, reweight
 from robustreg._solvers.huber.rules import Fixed, Rule
 from robustreg._solvers.huber.search import Solution, search
 from robustreg._solvers.linalg.columns import Columns, Constant
 from robustreg._solvers.linalg.design import EPS, EVERY, Design
+from robustreg._solvers.linalg.instrumented import Instrumented
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.order import median
 from robustreg._typing import Each, Flags, Floats, Ints, Picked
@@ -18,6 +19,8 @@ CLEAR_OF_ROUNDING = 1e10
 GROSS = 1e6
 # From this many coefficients, cheap steps come before Newton's.
 WIDE = 64
+# Endogenous coefficients are solved to this share of a standard error, in so many steps and restarts.
+ENDOGENOUS_TOLERANCE, MAX_SECANTS, N_RESTARTS = 1e-7, 30, 12
 
 
 def solve(
@@ -28,6 +31,8 @@ def solve(
     A batch is of many responses, or of many weightings of one. `start` and `tau` are first guesses.
     Callers silence floating-point errors.
     """
+    if isinstance(design, Instrumented):
+        return _solve_instrumented(design, y, rule, start)
     if rule.clips_many and not isinstance(design, Columns | Constant):  # Newton's would cycle
         return _solve_carefully(design, y, rule, start)
     attempt = newton(
@@ -42,6 +47,44 @@ def solve(
         found = _solve_carefully(design.as_columns(len(y)), y, rule, None)
         return found._replace(params=found.params[0])
     return _solve_carefully(design, y, rule, start)
+
+
+def _solve_instrumented(
+    design: Instrumented, y: Floats, rule: Rule, start: Floats | None
+) -> Solution:
+    """Broyden's method finds the endogenous b that a plain fit of ``y - gaps @ b`` gives back."""
+    loading, first = design.loading, design.fit(y)
+    # Standard errors for a unit of spread. In these coordinates all coefficients are alike.
+    errors = np.linalg.cholesky(loading @ np.transpose(design.solve(design.gram, *loading)))
+    classical, spread = loading @ first, np.abs(design.residuals(y, first)).mean()
+    # Zero serves where a wild response spoils the first start. Weak instruments put a root far off.
+    draws = np.random.default_rng(0).normal(size=(N_RESTARTS, len(loading))) @ errors.T
+    for b in (
+        classical,
+        0 * classical,
+        *classical + np.ldexp(spread * draws.T, range(N_RESTARTS)).T,
+    ):
+        inverse, step, gap, params = np.eye(len(b)), None, 0 * b, start
+        for _ in range(MAX_SECANTS):
+            fit = solve(design.fitted, y - design.gaps @ b, rule, params)
+            params, previous, gap = (
+                fit.params,
+                gap,
+                np.linalg.solve(errors, loading @ fit.params - b),
+            )
+            sizes, noise = np.abs(fit.resid).clip(max=fit.tau), design.rounding(params)
+            if np.abs(gap).max() <= ENDOGENOUS_TOLERANCE * sizes.mean() + noise * design.total**0.5:
+                resid = fit.resid - design.gaps @ (errors @ gap)
+                if exact := fit.exact or sizes.max() <= ROUNDINGS * noise:
+                    resid[np.abs(resid) <= ROUNDINGS**2 * noise] = 0
+                return fit._replace(resid=resid, exact=exact)
+            if step is not None:
+                guess, row = inverse @ (previous - gap), step / np.abs(step).max()
+                inverse += np.outer(step - guess, row @ inverse) / (row @ guess)
+            step = inverse @ gap
+            if not np.isfinite(b := b + errors @ step).all():
+                break
+    return solve(design.fitted, y - design.gaps @ classical, rule)._replace(converged=False)
 
 
 def _finish_batch(

@@ -52,6 +52,11 @@ class Design(ABC):
         counts = (self.weights.T * self.scales).T
         return counts * (self.total / counts.sum(axis=0))
 
+    @property
+    def scoring(self) -> "Design":
+        """The design whose regressors are z: with instruments, those that the first stage fits."""
+        return self
+
     def fit(self, values: Floats) -> Floats:
         """The coefficients of the classical fit to `values`."""
         return self.solve(self.gram, self.moment(weigh(values, self.weights)))[0]

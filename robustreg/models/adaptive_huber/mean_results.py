@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from robustreg._solvers.huber.censored import count_untied, evenness, mean_level
-from robustreg._solvers.huber.default import MeanFit, fit_mean
-from robustreg._solvers.linalg.absorbed import Absorbed
+from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._typing import Bools, Flags, Floats, Ints, Picked
@@ -19,7 +18,7 @@ from robustreg.inference.covariances.base import Inference
 from robustreg.inference.huber import mean_influence
 from robustreg.inference.influence import Influence
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method, share_explained
-from robustreg.norms import MeanHuber
+from robustreg.norms import HuberNorm, MeanHuber
 from robustreg.postestimation.diagnostics import RowView
 from robustreg.report.summary import Description, number
 
@@ -64,6 +63,19 @@ class MeanResults(AdaptiveHuberResults):
             converged=bool(fit.converged),
             exact=bool(fit.exact),
         )
+
+    @classmethod
+    def fitted(
+        cls,
+        model: RobustModel,
+        method: Method,
+        norm: HuberNorm,
+        inference: Inference,
+        start: Floats | None = None,
+    ) -> Self:
+        level = level_for(model.endog, model.sampling, model.freq_weights)
+        fit = fit_mean(model.equations, model.endog, model.sampling, level, start)
+        return cls.of_mean(model, fit, method, inference)
 
     @per_row
     def pulled(self, rows: MeanRows) -> Floats:
@@ -119,7 +131,7 @@ class MeanResults(AdaptiveHuberResults):
             counts = counts * factor / sampling[:, None]
         untied = count_untied(self.model.endog, counts) if self._has_ties else batch.total
         level = mean_level(untied, 1.0 if sampling is None else evenness(sampling, counts))
-        if not isinstance(equations := self.model.equations, Absorbed):
+        if isinstance(equations := self.model.equations, Columns):
             start = np.zeros((batch.rank, np.size(batch.total)))
             fit = fit_mean(batch, self.resid[:, None], sampling, level, start, self.tau)
             return fit.params, np.asarray(fit.converged)
@@ -134,11 +146,9 @@ class MeanResults(AdaptiveHuberResults):
         return batch.refit_each(refit)
 
     def describe(self) -> Description:
-        classical = (
-            "weighted least squares"
-            if self.model.observations.weights.sampling is not None
-            else "least squares"
-        )
+        data = self.model.observations
+        classical = "weighted " * (data.weights.sampling is not None)
+        classical += "two-stage least squares" if data.instruments else "least squares"
         findings = [
             *self.shares_explained(),
             ("tau:", number(self.tau)),

@@ -5,8 +5,6 @@ from numpy.typing import ArrayLike
 
 from robustreg._arguments import Seed, check_choice, warn
 from robustreg._progress import progress
-from robustreg._solvers.huber.default import fit_mean, level_for
-from robustreg._solvers.huber.fit import fit_huber
 from robustreg._solvers.sparse.fit import LossName
 from robustreg._solvers.sparse.penalties import PenaltyName
 from robustreg._typing import Floats, Options
@@ -28,7 +26,7 @@ from robustreg.models.adaptive_huber.results import (
     AdaptiveHuberResults,
     Method,
 )
-from robustreg.norms import AdaptiveHuber, MADHuber, MeanHuber
+from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, LepskiHuber, MADHuber, MeanHuber
 
 _DEFAULT_NORMS = {"adaptive": MeanHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
 
@@ -55,6 +53,11 @@ class AdaptiveHuberRLM(NormModel):
     absorb : array_like, Series or DataFrame, optional
         Labels of one or more factors whose effects to absorb, in place of a constant. In a formula
         they follow a bar: ``y ~ x | firm + industry^year``.
+    endogenous : str, int or list, optional
+        The names or positions of the columns of `exog` to instrument.
+    instruments : array_like, Series or DataFrame, optional
+        Their instruments, without the exogenous regressors. A formula ends with both:
+        ``y ~ w | d ~ z``, or ``y ~ w | firm | d1 + d2 ~ z1 + z2``.
 
     See Also
     --------
@@ -71,7 +74,7 @@ class AdaptiveHuberRLM(NormModel):
     ([-1.86, -1.4074], 68.1278)
     """
 
-    absorbs = True
+    absorbs = takes_instruments = True
 
     def fit(
         self,
@@ -134,16 +137,17 @@ class AdaptiveHuberRLM(NormModel):
         self, method: Method, inference: Inference, start: Floats | None = None
     ) -> AdaptiveHuberResults:
         """`fit` on checked arguments."""
-        norm, design = self.M or _DEFAULT_NORMS[method], self.equations
+        norm = self.M or _DEFAULT_NORMS[method]
+        if self.observations.instruments and isinstance(norm, CrossValidatedHuber | LepskiHuber):
+            raise ValueError(
+                f"{type(norm).__name__} judges tau by how well the fit predicts, which is not the "
+                "aim of a fit with instruments. Use another norm."
+            )
         if not isinstance(norm, MeanHuber):
-            rule = norm.rule(design, self.endog, self.freq_weights)
-            fit = fit_huber(design, self.endog, rule, method != "one-step", start)
-            return AdaptiveHuberResults.of(self, fit, method, norm, inference)
+            return AdaptiveHuberResults.fitted(self, method, norm, inference, start)
         if method == "two-step":
             raise ValueError('M=MeanHuber() needs no second step, so method cannot be "two-step"')
-        level = level_for(self.endog, self.sampling, self.freq_weights)
-        mean = fit_mean(design, self.endog, self.sampling, level, start)
-        return MeanResults.of_mean(self, mean, method, inference)
+        return MeanResults.fitted(self, method, norm, inference, start)
 
     def fit_regularized(
         self,

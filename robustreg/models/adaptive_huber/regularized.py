@@ -55,6 +55,8 @@ def read_settings(
         raise ValueError(
             "A penalised fit cannot absorb effects; write C(firm), with a penalty weight of 0"
         )
+    if model.observations.instruments:
+        raise ValueError("A penalised fit takes no instruments; use fit()")
     check_choice("penalty", penalty, PenaltyName)
     if gamma is not None and penalty == "l1":
         raise ValueError('gamma belongs to penalty="scad" or "mcp", not to "l1"')

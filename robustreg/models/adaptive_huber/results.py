@@ -1,6 +1,6 @@
 """The results of adaptive Huber regression, and what its summary says about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -12,8 +12,8 @@ from robustreg._solvers.huber.censored import count_untied
 from robustreg._solvers.huber.fit import HuberFit, fit_huber, refit_huber
 from robustreg._solvers.huber.rules import Fixed, Refitting, Rule
 from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import Columns, Constant
+from robustreg._solvers.linalg.instrumented import Instrumented
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
@@ -21,7 +21,6 @@ from robustreg._typing import Bools, Flags, Floats, Picked
 from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model import RobustModel
-from robustreg.base.results import RobustResults
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
 from robustreg.inference.covariances.base import Entries, Inference
 from robustreg.inference.covariances.bootstrap import MAX_REPLICATES
@@ -29,6 +28,7 @@ from robustreg.inference.covariances.groups import read_ways
 from robustreg.inference.huber import huber_influence, with_second_step
 from robustreg.inference.influence import Influence
 from robustreg.inference.wild import WildTest
+from robustreg.models.adaptive_huber.instruments import InstrumentedResults
 from robustreg.models.adaptive_huber.outliers import (
     count_hidden_rows,
     count_wild_rows,
@@ -86,7 +86,7 @@ def second_step_entries(tau: float | None, correction: float | None) -> list[tup
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AdaptiveHuberResults(RobustResults):
+class AdaptiveHuberResults(InstrumentedResults):
     """The results of :class:`~robustreg.AdaptiveHuberRLM`.
 
     It has the attributes of :class:`~robustreg.base.results.RobustResults`, and these.
@@ -111,7 +111,7 @@ class AdaptiveHuberResults(RobustResults):
     classical_params
         For the default, the coefficients with nothing clipped.
     unclipped : results
-        Least squares on the same rows, with the same weights, covariance and kind of interval.
+        Least squares, or 2SLS, on the same rows, with the same weights, covariance and kind of interval.
     rsquared, rsquared_adj : float
         For the default, that of the pulled-in responses. Otherwise, one less the ratio of Huber's
         loss to that of a constant fit with the same `tau`.
@@ -158,6 +158,24 @@ class AdaptiveHuberResults(RobustResults):
             exact=bool(fit.exact),
             mad_was_zero=bool(fit.mad_was_zero),
         )
+
+    @classmethod
+    def fitted(
+        cls,
+        model: RobustModel,
+        method: Method,
+        norm: HuberNorm,
+        inference: Inference,
+        start: Floats | None = None,
+    ) -> Self:
+        rule = norm.rule(model.equations, model.endog, model.freq_weights)
+        fit = fit_huber(model.equations, model.endog, rule, method != "one-step", start)
+        return cls.of(model, fit, method, norm, inference)
+
+    def repeated(self, model: RobustModel, clips: bool) -> "AdaptiveHuberResults":
+        if clips:
+            return self.fitted(model, self.method, self.given_norm, self.inference)
+        return ClassicalResults.of_model(model, replace(self.inference, interval="wald"))
 
     def troubles(self) -> list[str]:
         flags = {
@@ -231,7 +249,10 @@ class AdaptiveHuberResults(RobustResults):
             return np.nan
         design, left = self.model.design, self.pulled
         slopes = np.linalg.solve(design.user_params(np.eye(len(self.params))), self.params)
-        return share_explained(left, left + design.matrix @ slopes, design.weights)
+        within = left + design.matrix @ slopes
+        if isinstance(equations := self.model.equations, Instrumented):
+            within += equations.gaps @ (equations.loading[:, : equations.size] @ slopes)
+        return share_explained(left, within, design.weights)
 
     def shares_explained(self) -> Entries:
         within = [("Within R-squared:", f"{self.rsquared_within:.3f}")] * bool(self.effects)
@@ -305,13 +326,14 @@ class AdaptiveHuberResults(RobustResults):
         )
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
-        if not isinstance(equations := self.model.equations, Absorbed):
+        if isinstance(equations := self.model.equations, Columns):
             correction = self.intercept_correction
             return refit_huber(batch, self.first_resid, self._rule, self.tau, correction)
 
         def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
             own = equations.reweighted(np.asarray(design.weights), rows, design.total)
-            fit = fit_huber(own, self.first_resid[rows], self._rule, second_step=False)
+            second_step = self.tau_intercept is not None and not self.effects
+            fit = fit_huber(own, self.resid[rows], self._rule, second_step)
             return fit.params[: own.size], fit.converged
 
         return batch.refit_each(refit)
@@ -332,6 +354,11 @@ class AdaptiveHuberResults(RobustResults):
             The clusters. By default, those of the fit's covariance.
         """
         self.require_data("wild_test")
+        if self.model.observations.instruments:
+            raise ValueError(
+                "wild_test does not allow for a first stage. With few clusters, fit with "
+                "cov_type='cluster' and use anderson_rubin()."
+            )
         given = self.cov_kwds.get("groups") if groups is None else groups
         if given is None:
             raise ValueError(
@@ -350,9 +377,13 @@ class AdaptiveHuberResults(RobustResults):
         )
 
     @property
+    def _mean(self) -> str:
+        return "structural mean" if self.model.observations.instruments else "conditional mean"
+
+    @property
     def _target(self) -> str:
         if isinstance(self.norm, MeanHuber | AdaptiveHuber | CrossValidatedHuber):
-            return "conditional mean"
+            return self._mean
         return "Huber centre" if self.tau_intercept is None else "mean, if iid errors"
 
     def headed(self, findings: Entries, notes: list[str]) -> Description:
@@ -364,7 +395,8 @@ class AdaptiveHuberResults(RobustResults):
         if self.effects and self.effects.shifts:
             notes = [*notes, UNLINKED]
         title = "Adaptive Huber Regression Results"
-        return Description(title=title, settings=settings, findings=findings, notes=notes)
+        own = Description(title=title, settings=settings, findings=findings, notes=notes)
+        return self.with_instruments(own)
 
     def describe(self) -> Description:
         findings = [
@@ -393,15 +425,16 @@ class ClassicalResults(AdaptiveHuberResults):
     @classmethod
     def of_model(cls, model: RobustModel, inference: Inference) -> Self:
         tau = min(1e8 * float(np.abs(model.endog).max()), 1e308) or 1.0
-        fit = fit_huber(model.equations, model.endog, Fixed(tau), False)
-        results = cls.of(model, fit, "one-step", FixedHuber(tau), inference)
+        results = cls.fitted(model, "one-step", FixedHuber(tau), inference)
         results.warn_of_trouble()
         return results
 
     def describe(self) -> Description:
-        return Description(
-            title="Least Squares Results",
-            settings=[("Estimates:", "conditional mean")],
+        is_instrumented = bool(self.model.observations.instruments)
+        own = Description(
+            title="Two-Stage " * is_instrumented + "Least Squares Results",
+            settings=[("Estimates:", self._mean)],
             findings=[("R-squared:", f"{self.rsquared:.3f}"), *self.shares_explained()[1:]],
             notes=self.troubles(),
         )
+        return self.with_instruments(own)

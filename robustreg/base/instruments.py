@@ -1,0 +1,50 @@
+"""A model's instruments: from the user's columns to a design, or to why they identify nothing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._arguments import listed
+from robustreg._data.instruments import ALSO_A_REGRESSOR
+from robustreg._data.observations import Observations
+from robustreg._solvers.linalg.absorbed import Absorbed, absorb, noise_of
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.conditioning import RankError, working_design
+from robustreg._solvers.linalg.instrumented import Instrumented, residuals_on
+from robustreg.exceptions import CollinearityError
+
+
+def instrumented_design(
+    data: Observations, plain_design: Callable[[Observations], Columns | Absorbed]
+) -> Instrumented:
+    """`plain_design` ignores the instruments, and raises the errors that any columns can earn."""
+    assert data.instruments is not None
+    endogenous, names = data.instruments.endogenous, data.names
+    first, columns = plain_design(data.reduced_form(data.endog)), data.exog[:, endogenous]
+    # The second round removes the first one's rounding error.
+    gaps = residuals_on(first, residuals_on(first, columns))
+    if (is_exact := np.abs(gaps).max(axis=0) <= noise_of(columns)).any():
+        plain_design(data)
+        name = names[endogenous[is_exact.argmax()]]
+        raise CollinearityError(f"The instruments reproduce {name!r} exactly. {ALSO_A_REGRESSOR}")
+    matrix = data.exog.copy(order="K")
+    matrix[:, endogenous] -= gaps
+    try:
+        fitted = (
+            absorb(matrix, first.effects)
+            if isinstance(first, Absorbed)
+            else working_design(matrix, first.weights)
+        )
+    except RankError:
+        plain_design(data)
+        raise CollinearityError(
+            f"The instruments do not move {listed(names[j] for j in endogenous)} apart from the "
+            "other regressors, so the model is not identified. Each needs an instrument of its own."
+        ) from None
+    loading = fitted.user_params(np.eye(len(names)))[endogenous]
+    if isinstance(fitted, Absorbed):
+        loading = np.pad(loading, [(0, 0), (0, sum(fitted.effects.sizes))])
+    elif fitted.constant is not None and np.abs(gaps @ (loading @ fitted.constant)).max() > 1e-9:
+        fitted = replace(fitted, constant=None)  # only the fitted regressors add up to one
+    return Instrumented(first=first, fitted=fitted, gaps=gaps, loading=loading)

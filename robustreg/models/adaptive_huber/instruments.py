@@ -1,0 +1,168 @@
+"""What a fit with instruments adds: how strong they are, and tests that hold when they are weak."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq
+from statsmodels.stats.contrast import ContrastResults
+
+from robustreg._arguments import check_positive
+from robustreg._data.arrays import as_sample
+from robustreg._data.instruments import Instruments
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.conditioning import qr_triangle
+from robustreg._solvers.linalg.instrumented import Instrumented
+from robustreg._typing import Floats
+from robustreg.base.linear_results import statistic
+from robustreg.base.model import RobustModel
+from robustreg.base.results import RobustResults
+from robustreg.exceptions import InferenceWarning
+from robustreg.report.summary import Description, number
+
+COLUMNS = ["F", "df", "df_denom", "pvalue", "partial_rsquared", "effective_F", "conditional_F"]
+# Staiger and Stock's rule of thumb.
+WEAK_F = 10.0
+# Anderson and Rubin's test is first tried at these angles, whose ends stand for infinity, and at
+# these numbers of standard errors from the estimate.
+ANGLES, ERRORS = np.linspace(-1, 1, 25) * np.arctan(1e5), np.linspace(-3, 3, 13)
+
+
+class InstrumentedResults(RobustResults):
+    """Each question is one about the regression of some response on all the exogenous columns."""
+
+    def repeated(self, model: RobustModel, clips: bool) -> RobustResults:
+        """This fit of another model, or the classical one with this covariance."""
+        raise NotImplementedError
+
+    @property
+    def first_stage(self) -> pd.DataFrame:
+        """For each endogenous regressor, least squares' F test of the instruments.
+
+        It has the fit's covariance. `effective_F` is Montiel Olea and Pflueger's. `conditional_F`
+        is Sanderson and Windmeijer's, for what the other endogenous regressors leave of this one.
+        """
+        names = [self.model.exog_names[j] for j in self._instruments().endogenous]
+        return pd.DataFrame(self.first_stage_figures, names, COLUMNS, copy=True).astype({"df": int})
+
+    @statistic
+    def first_stage_figures(self) -> Floats | None:
+        if (instruments := self.model.observations.instruments) is None:
+            return None
+        columns, count = self.model.exog[:, instruments.endogenous], len(instruments.names)
+        last, rows = range(-count, 0), []
+        # By blockwise inversion, each row takes from one regressor its two-stage fit on the others.
+        slopes = _inverse_gram(self.model.design, instruments.endogenous)
+        for column, own in zip(columns.T, slopes, strict=True):
+            fit, test = self._reduced(column, clips=False)
+            given = test if len(own) == 1 else self._reduced(columns @ own, clips=False)[1]
+            products = np.linalg.inv(_inverse_gram(fit.model.design, [*last]))
+            explained = fit.params[last] @ products @ fit.params[last]
+            share = explained / (explained + fit.mse_resid * fit.df_resid)
+            effective = explained / np.sum(products * fit.cov_params()[-count:, -count:])
+            conditional = given.fvalue * count / (count - len(own) + 1)
+            rows.append(
+                [test.fvalue, count, test.df_denom, test.pvalue, share, effective, conditional]
+            )
+        return np.array(rows, dtype=float)
+
+    def anderson_rubin_test(self, values: ArrayLike = 0.0) -> ContrastResults:
+        """The F test, valid under weak instruments, that the endogenous coefficients are `values`.
+
+        The response less their effect is fitted afresh on the instruments, and clipped as this fit is.
+        """
+        self.require_data("anderson_rubin_test")
+        names = [self.model.exog_names[j] for j in self._instruments().endogenous]
+        given = values.reindex(names) if isinstance(values, pd.Series) else np.atleast_1d(values)
+        if len(null := as_sample(given, "values")) not in (1, len(names)):
+            raise ValueError(f"values must be one number, or one for each of {names}")
+        effect = self.model.exog[:, self._instruments().endogenous] @ np.resize(null, len(names))
+        return self._reduced(self.model.endog - effect, clips=True)[1]
+
+    def anderson_rubin(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The values of the one endogenous coefficient that `anderson_rubin_test` does not reject.
+
+        The frame has the `lower` and `upper` end of each piece, which may be infinite. Weak
+        instruments can give two rays, and instruments that contradict one another no piece at all.
+        """
+        self.require_data("anderson_rubin")
+        alpha, (at, *others) = (
+            check_positive("alpha", alpha, below=1),
+            self._instruments().endogenous,
+        )
+        if others:
+            raise ValueError(
+                "anderson_rubin gives an interval for one endogenous regressor. With several, test "
+                "their coefficients together by anderson_rubin_test(values)."
+            )
+        if self.influence is None or np.isnan(self.bse[at]):
+            raise ValueError("anderson_rubin needs a coefficient that has a standard error")
+        design = self.model.equations
+        assert isinstance(design, Instrumented)
+        # With this centre and scale, the classical statistic is a sine wave in the angle.
+        pair = np.column_stack([design.gaps, self.influence.psi])
+        (spread, shared), (_, left) = qr_triangle(pair, design.weights)
+        centre, scale = self.influence.unit * np.array([shared / spread, abs(left / spread)])
+        centre += self.params[at]
+
+        def excess(angle: float) -> float:
+            pvalue = self.anderson_rubin_test(centre + scale * np.tan(angle)).pvalue
+            return float(np.nan_to_num(pvalue, nan=1)) - alpha
+
+        near = np.arctan((self.params[at] + ERRORS * self.bse[at] - centre) / scale)
+        angles = np.union1d(ANGLES, near)
+        is_kept = np.array([excess(angle) >= 0 for angle in angles])
+        roots = [brentq(excess, *angles[k : k + 2]) for k in np.flatnonzero(np.diff(is_kept))]
+        ends = [-np.inf] * int(is_kept[0]) + [*(centre + scale * np.tan(roots))]
+        pieces = np.reshape(ends + [np.inf] * int(is_kept[-1]), (-1, 2))
+        return pd.DataFrame(pieces, [self.model.exog_names[at]] * len(pieces), ["lower", "upper"])
+
+    def strengths(self) -> dict[str, str]:
+        """Each endogenous regressor's F for a table. With several, the plain F could mislead."""
+        if self.first_stage_figures is None:
+            return {}
+        figures = self.first_stage["conditional_F"]
+        label = "First-stage F" if len(figures) == 1 else "Conditional F"
+        return {f"{label}, {name}": number(value, 2) for name, value in figures.items()}
+
+    def with_instruments(self, own: Description) -> Description:
+        if self.first_stage_figures is None:
+            return own
+        table = self.first_stage
+        least = table[["F", "effective_F", "conditional_F"]].fillna(np.inf)
+        weak = [
+            f"{name} ({row.round(6).idxmin()} = {number(row.min(), 2)})"
+            for name, row in least.iterrows()
+            if row.min() < WEAK_F
+        ]
+        remedy = "anderson_rubin()" if len(table) == 1 else "anderson_rubin_test()"
+        note = (
+            f"The instruments are weak for {', '.join(weak)}, so the estimates may be biased and "
+            f"the intervals too narrow. See first_stage, and report {remedy}, which stays valid."
+        )
+        names = self._instruments().names
+        shown = ", ".join(map(str, names)) if len(names) <= 2 else f"{len(names)} columns"
+        return own._replace(
+            settings=[*own.settings, ("Instruments:", shown)],
+            findings=[*own.findings, *((f"{k}:", value) for k, value in self.strengths().items())],
+            notes=[note] * bool(weak) + own.notes,
+        )
+
+    def _instruments(self) -> Instruments:
+        if (instruments := self.model.observations.instruments) is None:
+            raise AttributeError("This needs a model with instruments, as in 'y ~ w | d ~ z'")
+        return instruments
+
+    def _reduced(self, response: Floats, clips: bool) -> tuple[RobustResults, ContrastResults]:
+        fit = self.repeated(self.model.reduced_form(response), clips)
+        contrasts = np.eye(len(fit.params))[-len(self._instruments().names) :]
+        # Other coefficients may have no variance, as when no one is treated without an offer.
+        with warnings.catch_warnings(action="ignore", category=InferenceWarning):
+            return fit, fit.wald_test(contrasts, use_f=True)
+
+
+def _inverse_gram(design: Columns, columns: list[int]) -> Floats:
+    """Its block for some of the user's columns."""
+    basis = design.user_params(np.eye(len(design.gram)))[columns]
+    return basis @ np.linalg.solve(design.gram, basis.T)
