@@ -78,7 +78,8 @@ def designs(folder=None):
         "Lognormal of growing spread, n = 400": simulated(400, growth=0.5),
         "Lognormal, 2 regressors, 4 instruments": simulated(400, F=50, m=4, k=2),
         "Lognormal, 10 instruments with F = 10": simulated(400, F=10, m=10),
-        "Lognormal in both stages": simulated(400, shared=0.1),
+        "Lognormal in both stages, n = 400": simulated(400, shared=0.1),
+        "Lognormal, uneven weights": simulated(400, odds=lambda e: 1 + np.arange(len(e)) % 3),
         "Lognormal, tail oversampled": simulated(400, odds=lambda e: e + 2 * np.exp(1.125)),
         "A lottery for a skewed cost, n = 400": offer(400, 0),
         "The same, 90% zeros, n = 1,000": offer(1000, 0.9),
@@ -106,6 +107,31 @@ def default(y, X, Z, k, weights):
     return np.column_stack([fit.params, fit.conf_int()])
 
 
+def weak_designs():
+    return {
+        "Normal, F = 1": simulated(400, normal, F=1, shared=2),
+        "Lognormal in both stages": simulated(400, F=5, shared=1),
+        "The same, growing spread": simulated(400, growth=0.5, F=5, shared=1),
+        "The same, 5 instruments": simulated(400, growth=0.5, F=5, m=5, shared=1),
+    }
+
+
+def report_weak(samples):
+    """The coverage of the table's intervals, and of Anderson and Rubin's sets."""
+    print("\n| Design | 2SLS | default | AR, unclipped | AR, default |\n" + "|---" * 5 + "|")
+    for name, (draw, _) in weak_designs().items():
+        rng, covered = np.random.default_rng(1), []
+        for _ in range(samples):
+            y, X, Z, *_ = draw(rng)
+            fit = rr.AdaptiveHuberRLM(y, X, endogenous=0, instruments=Z).fit()
+            fits = fit.unclipped.get_robustcov_results("HC3", interval="wald"), fit
+            tests = [each.t_test("x1 = 1") for each in fits]
+            tests += [each.anderson_rubin_test(1) for each in fits]
+            covered.append([test.pvalue > 0.05 for test in tests])
+        print(f"| {name} | " + " | ".join(f"{share:.0%}" for share in np.mean(covered, 0)) + " |")
+
+
 if __name__ == "__main__":
     samples = int(sys.argv[1]) if sys.argv[1:] else 2000
     report(designs(*sys.argv[2:]), {"2SLS": two_stage, "default": default}, samples)
+    report_weak(samples)
