@@ -30,7 +30,7 @@ ANGLES, ERRORS = np.linspace(-1, 1, 25) * np.arctan(1e5), np.linspace(-3, 3, 13)
 
 
 class InstrumentedResults(RobustResults):
-    """Each question is one about the regression of some response on all the exogenous columns."""
+    """What :class:`~robustreg.AdaptiveHuberResults` offer when the model has instruments."""
 
     def repeated(self, model: RobustModel, clips: bool) -> RobustResults:
         """This fit of another model, or the classical one with this covariance."""
