@@ -6,6 +6,7 @@ from robustreg.formula import api as _api  # noqa: F401  (registers the formula 
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.glm.model import AdaptiveHuberGLM
 from robustreg.models.many import adaptive_huber_many
 from robustreg.models.resistant.model import LAD, LTS, MM
 from robustreg.multivariate.covariance import adaptive_cov
@@ -22,6 +23,7 @@ __all__ = [
     "LAD",
     "LTS",
     "MM",
+    "AdaptiveHuberGLM",
     "AdaptiveHuberRLM",
     "AdaptiveHuberResults",
     "AdaptiveMeanResult",

@@ -20,11 +20,13 @@ from robustreg.exceptions import CollinearityError, DataError
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
 from robustreg.models.adaptive_huber.regularized import PenaltyWeights
 from robustreg.models.filtered.model import FilteredRLM
+from robustreg.models.glm.model import AdaptiveHuberGLM
 from robustreg.models.resistant.model import LAD, LTS, MM
 from robustreg.norms import HuberNorm
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils import Tags
     from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 except ImportError as error:
     raise ImportError(
@@ -32,6 +34,7 @@ except ImportError as error:
     ) from error
 
 __all__ = [
+    "AdaptiveHuberGLMRegressor",
     "AdaptiveHuberRegressor",
     "FilteredRegressor",
     "LADRegressor",
@@ -44,7 +47,7 @@ RandomState = int | np.random.RandomState | None
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
-    """The parameters other than `M` and `fit_intercept` go to the model's fitting method."""
+    """The parameters other than `M`, `family` and `fit_intercept` go to the model's fitting method."""
 
     _model: ClassVar[type[RobustModel]]
     _method: ClassVar[str] = "fit"
@@ -57,7 +60,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         if len(endog) < 2:
             raise DataError("1 sample is too few to fit")
         options = {k: v for k, v in self.get_params(deep=False).items() if k != "fit_intercept"}
-        given = {"M": options.pop("M")} if "M" in options else {}
+        given = {name: options.pop(name) for name in ("M", "family") if name in options}
         penalties = options.get("penalty_weights", ())
         if (
             has_intercept
@@ -82,16 +85,15 @@ class _Regressor(RegressorMixin, BaseEstimator):
         )
         used = np.arange(1 - has_intercept, design.shape[1])
         while True:
-            model = self._model(
-                endog, design if len(used) == design.shape[1] else design.iloc[:, used], **given
-            )
+            exog = design if len(used) == design.shape[1] else design.iloc[:, used]
             try:
+                model = self._model(endog, exog, **given)
                 self.results_ = getattr(model, self._method)(**options)
                 break
             except CollinearityError as error:
                 used = np.delete(used, error.redundant)
         params = np.zeros(design.shape[1])
-        params[used] = self.results_.params
+        params[used[exog.columns.isin(model.exog_names)]] = self.results_.params
         self.intercept_, self.coef_ = float(params[0]), params[1:]
         return self
 
@@ -119,6 +121,36 @@ class AdaptiveHuberRegressor(_Regressor):
         self, method: str = "adaptive", M: HuberNorm | None = None, fit_intercept: bool = True
     ) -> None:
         self.method, self.M, self.fit_intercept = method, M, fit_intercept
+
+
+class AdaptiveHuberGLMRegressor(_Regressor):
+    """:class:`~robustreg.AdaptiveHuberGLM`, whose `family` and `M` it takes.
+
+    A column that separates zeros gets a coefficient of zero. For an exposure, fit the rate with the
+    exposure as ``sample_weight``, as for scikit-learn's ``PoissonRegressor``.
+
+    Examples
+    --------
+    >>> from robustreg.sklearn import AdaptiveHuberGLMRegressor
+    >>> AdaptiveHuberGLMRegressor().fit([[0], [0], [1], [1]], [0, 2, 3, 5]).predict([[1]]).round(6)
+    array([4.])
+    """
+
+    _model = AdaptiveHuberGLM
+
+    def __init__(
+        self, family: str = "poisson", M: HuberNorm | None = None, fit_intercept: bool = True
+    ) -> None:
+        self.family, self.M, self.fit_intercept = family, M, fit_intercept
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The mean response."""
+        return np.exp(super().predict(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
 
 
 class SparseHuberRegressor(_Regressor):

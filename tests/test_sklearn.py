@@ -33,7 +33,8 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
 @parametrize_with_checks(
-    [*UNPENALISED, ours.SparseHuberRegressor(n_folds=2)], expected_failed_checks=expected_failures
+    [*UNPENALISED, ours.SparseHuberRegressor(n_folds=2), ours.AdaptiveHuberGLMRegressor()],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

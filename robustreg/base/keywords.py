@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from robustreg._arguments import listed
 
 _CLUSTER = 'Clusters belong to fit(cov_type="cluster", cov_kwds={"groups": ...}).'
-_EFFECTS = "AdaptiveHuberRLM absorbs fixed effects, as 'y ~ x | firm'. Others take C(firm)."
+_EFFECTS = "Adaptive Huber models absorb fixed effects, as 'y ~ x | firm'. Others take C(firm)."
 IV_ADVICE = (
     "AdaptiveHuberRLM takes instruments: in a formula as 'y ~ w | d ~ z', and with arrays as "
     "endogenous and instruments."
 )
+_LOG_LINK = 'smf.adaptive_glm fits a log link, with family="poisson" or "gamma" and an exposure.'
 _WEIGHTS = "Pass sampling weights as weights, and counts of repeated rows as freq_weights."
 _ADVICE = {
     **dict.fromkeys(["cluster", "clusters", "groups", "vcov"], _CLUSTER),
@@ -20,7 +21,7 @@ _ADVICE = {
     **dict.fromkeys(
         ["method", "cov_type", "cov_kwds", "interval", "use_t"], "It belongs to fit()."
     ),
-    **dict.fromkeys(["family", "link", "exposure"], "The model is linear, with no family or link."),
+    **dict.fromkeys(["family", "link", "exposure"], _LOG_LINK),
     **dict.fromkeys(["norm", "tau"], "Pass a norm as M, such as M=rr.norms.FixedHuber(tau)."),
     "offset": "Subtract it from the response, as in I(y - offset) ~ x.",
     "hasconst": "A constant is found without being told of.",

@@ -134,7 +134,12 @@ class RobustModel(LikelihoodModel, Stored):
         observations = formulas.from_formula(
             formula, data, namespace, subset, drop_cols, weights, freq_weights, missing
         )
-        return cls(observations, None, **kwargs)
+        return cls.from_observations(observations, missing, kwargs)
+
+    @classmethod
+    def from_observations(cls, data: Observations, missing: Missing, options: State) -> Self:
+        """`missing` is for a model that reads more columns itself."""
+        return cls(data, None, **options)
 
     @cached_property
     def data(self) -> Data:

@@ -83,6 +83,15 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     def row_view(self) -> RowView:
         raise NotImplementedError
 
+    @property
+    def working_resid(self) -> Floats:
+        """The residuals on the scale of the linear predictor."""
+        return self.resid
+
+    @property
+    def scaled_resid(self) -> Floats:
+        return self.resid / self.scale
+
     def describe(self) -> Description:
         raise NotImplementedError
 
@@ -375,7 +384,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         self.require_data("get_influence")
         if self.influence is None:
             raise ValueError("The fit is exact, so there is no residual spread to measure rows by")
-        return RobustInfluence(self, self.influence)
+        return RobustInfluence(self, self.influence, self.working_resid)
 
     @property
     def flagged_rows(self) -> pd.Index | Ints:

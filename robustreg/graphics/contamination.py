@@ -45,7 +45,7 @@ def plot_robust_distance(
     fit = fit_with_rows(results, RobustResults)
     dummies, continuous = fit.model.observations.dummies_and_continuous()
     points = filter_coordinates(fit.model.exog, dummies, continuous, whiten=True)
-    distance, resid = np.linalg.norm(points, axis=1), fit.resid / fit.scale
+    distance, resid = np.linalg.norm(points, axis=1), fit.scaled_resid
     limit = np.sqrt(special.chdtri(points.shape[1], 0.025))
     ax = axes(ax)
     reach = np.maximum(distance / limit, np.abs(resid) / FLAG_IN_SCALES)

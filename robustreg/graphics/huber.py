@@ -11,9 +11,6 @@ from statsmodels.robust.norms import RobustNorm
 from robustreg._arguments import check_count, check_positive, listed
 from robustreg._data.arrays import as_sample
 from robustreg._solvers.huber.censored import censored_level, censored_root
-from robustreg._solvers.huber.default import fit_pilot
-from robustreg._solvers.huber.fit import fit_huber
-from robustreg._solvers.huber.rules import Fixed
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.order import mad
 from robustreg._typing import Floats
@@ -21,6 +18,7 @@ from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, axes, figure, fig
 from robustreg.graphics.diagnostics import fit_with_rows
 from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
+from robustreg.models.glm.results import AdaptiveHuberGLMResults
 from robustreg.norms import AdaptiveHuber, HuberNorm
 
 if TYPE_CHECKING:
@@ -63,15 +61,13 @@ def plot_tau_path(
     terms = names if terms is None else [terms] if isinstance(terms, str) else list(terms)
     if not 0 < len(terms) <= _MOST_PANELS or any(term not in names for term in terms):
         raise ValueError(f"terms must name 1 to {_MOST_PANELS} of the coefficients {listed(names)}")
-    design, y = fit.model.equations, fit.model.endog
-    sizes = np.abs(fit.resid)
-    largest = np.abs(fit_huber(design, y, Fixed(1e308), False).resid).max()
-    least = min(np.median(sizes[sizes > 0]) / 50, fit.tau / 2)
+    is_linear = not isinstance(fit, AdaptiveHuberGLMResults)
+    sizes = np.abs(fit.resid if is_linear else fit.row_view().resid)
+    largest = np.abs(fit.unclipped.resid).max() if is_linear else sizes.max()
+    least = min(np.median(sizes[sizes > 0]) / (50 if is_linear else 1), fit.tau / 2)
     taus = np.geomspace(least, 1.5 * max(largest, fit.tau), check_count("n_taus", n_taus, 2, 1000))
     taus = np.sort(np.append(taus, fit.tau))
-    path = np.array(
-        [design.user_params(fit_huber(design, y, Fixed(tau), False).params) for tau in taus]
-    )
+    path = np.array([fit.params_at(tau) for tau in taus])
 
     n_columns = min(len(terms), 3)
     n_rows = -(-len(terms) // n_columns)
@@ -84,7 +80,7 @@ def plot_tau_path(
         reach = np.abs(bounds[j, :, None] - fit.params[j])
         ax.errorbar(fit.tau, fit.params[j], reach, fmt="o", color=CLIPPED, label="estimate, 95%")
         ax.set_title(str(term), parse_math=False)
-        ax.set_xlabel("← LAD        τ        OLS →")
+        ax.set_xlabel("← LAD        τ        OLS →" if is_linear else "τ")
     fig.legend(*fig.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return fig
 
@@ -117,8 +113,7 @@ def plot_censored_equation(
         z = fit.norm.z if isinstance(fit.norm, AdaptiveHuber) else None
         default = float(censored_level(fit.nobs, fit.model.equations.n_slopes, z))
         if isinstance(fit, MeanResults):
-            pilot = fit_pilot(fit.model.equations, fit.model.endog, fit.model.sampling, fit.level)
-            resid, weights, default = pilot.resid, fit.model.freq_weights, fit.level
+            resid, weights, default = fit.pilot_scores(), fit.model.freq_weights, fit.level
     else:
         resid, weights = as_sample(results, "results"), None
         default = float(censored_level(len(resid)))

@@ -28,6 +28,7 @@ class RowView(NamedTuple):
     weights: Floats
     resid_name: str = "Residual"
     limits: Floats | None = None
+    leverage: Floats | None = None  # where it is not that of the model's design
 
     @classmethod
     def in_scales(
@@ -63,10 +64,12 @@ class RobustInfluence:
         The change in the row's own fit in standard errors, and the usual threshold for it.
     """
 
-    def __init__(self, results: LikelihoodModelResults, influence: Influence) -> None:
+    def __init__(
+        self, results: LikelihoodModelResults, influence: Influence, resid: Floats
+    ) -> None:
         self.results, self._influence = results, influence
         self._design = self._influence.design
-        self.nobs, self.k_vars, self.resid = results.nobs, len(results.params), results.resid
+        self.nobs, self.k_vars, self.resid = results.nobs, len(results.params), resid
 
     @cached_property
     def hat_matrix_diag(self) -> Floats:
@@ -75,7 +78,7 @@ class RobustInfluence:
     @cached_property
     def resid_studentized_internal(self) -> Floats:
         spread = self.results.scale * np.sqrt(self._room)
-        return weigh(self.results.resid, self._root_weights) / spread
+        return weigh(self.resid, self._root_weights) / spread
 
     @property
     def resid_studentized(self) -> Floats:

@@ -9,7 +9,7 @@ import pandas as pd
 from robustreg._typing import Each, Floats, Label
 from robustreg.exceptions import DataError
 from robustreg.inference.uncertainty import Estimates
-from robustreg.postestimation.means import Surface, contrast_frame
+from robustreg.postestimation.means import IDENTITY, Surface, contrast_frame
 from robustreg.postestimation.variables import Variables
 
 # A slope is a central difference over the first of these steps, in standard deviations, across which
@@ -46,6 +46,11 @@ class MarginalEffects:
 
 
 def marginal_effects(surface: Surface, names: object) -> MarginalEffects:
+    if surface.data.effects and surface.link is not IDENTITY:
+        raise ValueError(
+            "With a log link, a marginal effect needs the absorbed effects, which have no standard "
+            "errors. Use ratios() or marginal_means(...).pairwise(), or fit the factors with C()."
+        )
     variables = Variables(surface.data, "get_margeff")
     wanted = [*variables.levels] if names is None else variables.find(names)
     if names is None:

@@ -21,13 +21,18 @@ from robustreg.report.summary import number
 
 
 class Link(NamedTuple):
-    """The mean as an increasing function of the linear predictor, and its derivative."""
+    """The mean as an increasing function of the linear predictor, and its derivative.
+
+    A difference in the linear predictor, taken through `mean`, compares two means by `sign`.
+    """
 
     mean: Callable[[Floats], Floats]
     slope: Callable[[Floats], Floats]
+    sign: str
 
 
-IDENTITY = Link(mean=np.asarray, slope=np.ones_like)
+IDENTITY = Link(mean=np.asarray, slope=np.ones_like, sign="-")
+LOG = Link(mean=np.exp, slope=np.exp, sign="/")
 
 
 class Surface(NamedTuple):
@@ -39,9 +44,12 @@ class Surface(NamedTuple):
     link: Link = IDENTITY
 
 
-def contrast_frame(intervals: Intervals, index: pd.Index, alpha: float) -> pd.DataFrame:
-    lower, upper = intervals.conf_int(alpha).T
-    figures = {"effect": intervals.effect, "se": intervals.se, "df": intervals.df}
+def contrast_frame(
+    intervals: Intervals, index: pd.Index, alpha: float, link: Link = IDENTITY
+) -> pd.DataFrame:
+    lower, upper = link.mean(intervals.conf_int(alpha)).T
+    se = link.slope(intervals.effect) * intervals.se
+    figures = {"effect": link.mean(intervals.effect), "se": se, "df": intervals.df}
     figures |= {"ci_lower": lower, "ci_upper": upper, "pvalue": intervals.pvalue()}
     return pd.DataFrame(figures, index)
 
@@ -78,7 +86,7 @@ class MarginalMeans:
         return pd.DataFrame(figures, self.contrasts.index)
 
     def pairwise(self, method: str = "holm", alpha: float = 0.05) -> pd.DataFrame:
-        """Each mean less each earlier one, within each level of ``by``.
+        """Each mean less each earlier one, or with a log link over it, within each level of ``by``.
 
         `pvalue` and the interval are those of one comparison. `pvalue_adjusted` allows for all in
         that level by `method`: "tukey", or any of statsmodels' ``multipletests``.
@@ -92,9 +100,11 @@ class MarginalMeans:
         earlier, later = np.triu_indices(size, 1)
         means = self.contrasts.to_numpy().reshape(len(cells) // size, size, -1)
         intervals = self.estimates.intervals(np.vstack(means[:, later] - means[:, earlier]))
-        pairs = [f"{names[j]} - {names[i]}" for i, j in zip(earlier, later, strict=True)]
+        pairs = [
+            f"{names[j]} {self.link.sign} {names[i]}" for i, j in zip(earlier, later, strict=True)
+        ]
         labels = cells[self.by][::size].merge(pd.Series(pairs, name="contrast"), how="cross")
-        frame = contrast_frame(intervals, labels.set_index([*labels]).index, alpha)
+        frame = contrast_frame(intervals, labels.set_index([*labels]).index, alpha, self.link)
         if method == "tukey":  # from the t that the p-value stands for
             spans = -np.sqrt(2) * special.stdtrit(frame.df, frame.pvalue / 2)
             return frame.assign(pvalue_adjusted=stats.studentized_range.sf(spans, size, frame.df))

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_flag, listed
 from robustreg._solvers.order import quantiles
-from robustreg._typing import Floats
+from robustreg._typing import Each, Floats
 from robustreg.inference.intervals import Intervals, critical_value
 
 NOTABLE_ALPHAS = (0.01, 0.05, 0.1, 0.2, 0.5)
+COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 
 Quantiles = dict[float, list[float]]
 
@@ -89,13 +90,26 @@ class PredictionResults:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The predictions and both intervals, under statsmodels' column names."""
         bounds = [self.conf_int(obs, alpha) for obs in (False, True)]
-        names = [
-            "mean",
-            "mean_se",
-            "mean_ci_lower",
-            "mean_ci_upper",
-            "obs_ci_lower",
-            "obs_ci_upper",
-        ]
         values = np.column_stack([self.predicted_mean, self.se_mean, *bounds])
-        return pd.DataFrame(values, self.row_labels, names)
+        return pd.DataFrame(values, self.row_labels, COLUMNS)
+
+
+class LogPredictionResults:
+    """Means under a log link. `linear` has their logarithms, less the `offset`.
+
+    A working variance says too little for the interval of a new observation, so there is none.
+    """
+
+    def __init__(self, linear: PredictionResults, offset: Each) -> None:
+        self._linear, self._offset, self.row_labels = linear, offset, linear.row_labels
+        self.predicted = self.predicted_mean = np.exp(linear.predicted_mean + offset)
+        self.se = self.se_mean = self.predicted_mean * linear.se_mean
+
+    def conf_int(self, alpha: float = 0.05) -> Floats:
+        """Intervals for the mean."""
+        return np.exp(self._linear.conf_int(False, alpha).T + self._offset).T
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The means and their intervals, under statsmodels' column names."""
+        values = np.column_stack([self.predicted_mean, self.se_mean, self.conf_int(alpha)])
+        return pd.DataFrame(values, self.row_labels, COLUMNS[:4])

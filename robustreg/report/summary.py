@@ -123,6 +123,13 @@ def coefficient_table(
     return _cells(_figures(intervals, alpha, use_t, null), names)
 
 
+def ratio_table(ratios: pd.DataFrame, xname: Sequence[str] | None, alpha: float) -> Table:
+    """From the ratios and the ends of their intervals, which are the first three columns."""
+    headers = "ratio", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+    names = read_names(ratios.index if xname is None else xname, len(ratios))
+    return _cells(dict(zip(headers, ratios.to_numpy().T, strict=False)), names).table("exp(coef)")
+
+
 def _cells(figures: dict[str, Floats], names: list[str]) -> Cells:
     def cell(header: str, value: float) -> str:
         if header in ("t", "z") or header.startswith("P>"):

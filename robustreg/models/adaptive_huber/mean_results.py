@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from robustreg._solvers.huber.censored import count_untied, evenness, mean_level
-from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
+from robustreg._solvers.huber.default import MeanFit, fit_mean, fit_pilot, level_for
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._typing import Bools, Flags, Floats, Ints, Picked
@@ -121,6 +121,12 @@ class MeanResults(AdaptiveHuberResults):
         )
         name = view.resid_name if sampling is None else "Residual times sampling weight"
         return view._replace(resid=weigh(view.resid, sampling), resid_name=name, limits=limits)
+
+    def pilot_scores(self) -> Floats:
+        """The scores in the censored equation for tau."""
+        return fit_pilot(
+            self.model.equations, self.model.endog, self.model.sampling, self.level
+        ).resid
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         assert batch.weights is not None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -122,6 +122,8 @@ class AdaptiveHuberResults(InstrumentedResults):
     converged : bool
     """
 
+    not_converged: ClassVar[str] = NOT_CONVERGED
+
     rows: RowData | None
     method: Method
     given_norm: HuberNorm
@@ -179,7 +181,7 @@ class AdaptiveHuberResults(InstrumentedResults):
 
     def troubles(self) -> list[str]:
         flags = {
-            NOT_CONVERGED: not self.converged,
+            self.not_converged: not self.converged,
             MAD_WAS_ZERO: self.mad_was_zero,
             EXACT_FIT: self.exact,
         }
@@ -187,7 +189,10 @@ class AdaptiveHuberResults(InstrumentedResults):
 
     def warn_of_trouble(self) -> None:
         for message in self.troubles():
-            warn(message, ConvergenceWarning if message is NOT_CONVERGED else DegenerateFitWarning)
+            warn(
+                message,
+                ConvergenceWarning if message is self.not_converged else DegenerateFitWarning,
+            )
 
     @property
     def norm(self) -> HuberNorm:
@@ -324,6 +329,11 @@ class AdaptiveHuberResults(InstrumentedResults):
             marked_name="clipped",
             weights=self.weights,
         )
+
+    def params_at(self, tau: float) -> Floats:
+        """Huber's coefficients at another tau, with no second step."""
+        design = self.model.equations
+        return design.user_params(fit_huber(design, self.model.endog, Fixed(tau), False).params)
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         if isinstance(equations := self.model.equations, Columns):

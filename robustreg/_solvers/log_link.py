@@ -1,0 +1,220 @@
+"""The log link: each step is the default weighted fit of the working residuals ``y / mean - 1``.
+
+A row's weight in that fit has the factor ``mean ** (2 - power)``, for a working variance of
+``mean ** power``. So its score is ``y - mean`` for Poisson's, and ``y / mean - 1`` for the gamma's.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robustreg._solvers.huber.censored import LEAST_LEVEL, censored_root
+from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
+from robustreg._solvers.huber.rules import Fixed
+from robustreg._solvers.huber.solve import solve
+from robustreg._solvers.linalg.absorbed import Absorbed
+from robustreg._solvers.linalg.columns import RIDGE, Columns
+from robustreg._solvers.linalg.design import EVERY
+from robustreg._solvers.linalg.sums import gram, weigh
+from robustreg._typing import Each, Flags, Floats, Picked
+
+POISSON, GAMMA = 1, 2
+MAX_STEPS, MAX_HALVINGS = 200, 60
+# The size of a step is the most that it moves a log mean. One below the first size is the last.
+# From the second, rows are clipped by the rule, and from the third, steps are extrapolated...
+TOLERANCE, NEAR, LINEAR = 1e-7, 0.1, 0.5
+# ...from this many earlier ones.
+MEMORY = 4
+# Means are kept within this many powers of e of the largest, so that their squares stay in range.
+RANGE = 100.0
+# With less than this share of its curvature left, a direction is held by the ridge alone.
+FADED = 10 * RIDGE
+
+
+class Working(NamedTuple):
+    """The linear problem at some means. Its `sampling` is `unit` times smaller than the scores'."""
+
+    design: Columns | Absorbed
+    mean: Floats
+    resid: Floats
+    sampling: Floats | None
+    unit: float
+
+
+def columns_of(design: Columns | Absorbed) -> Columns:
+    return design.within if isinstance(design, Absorbed) else design
+
+
+def reweighted(design: Columns | Absorbed, weights: Floats) -> Columns | Absorbed:
+    """The ridge serves a weighting that leaves some coefficient undetermined."""
+    if isinstance(design, Absorbed):
+        return design.reweighted(weights)
+    return replace(design, weights=weights, gram=gram(design.matrix, weights) + RIDGE * design.gram)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogLinear:
+    """Responses that no direction of the `design` separates. `tau` replaces the default's rule."""
+
+    design: Columns | Absorbed
+    y: Floats
+    offset: Each
+    counts: Floats | None
+    sampling: Floats | None
+    power: int
+    tau: float | None = None
+
+    @property
+    def level(self) -> float:
+        level = float(level_for(self.y, self.sampling, self.counts))
+        if self.power == POISSON:
+            return level
+        # Where zeros abound, a large y / mean tells of a small mean and not of a long tail.
+        return max(level * float(np.average(self.y > 0, weights=self.counts)), LEAST_LEVEL)
+
+    def at(self, linear: Floats, y: Floats) -> Working:
+        mean = np.exp(np.maximum(linear, linear.max() - RANGE))
+        design, sampling, unit = self.design, self.sampling, 1.0
+        if self.power == POISSON:
+            unit = float(np.average(mean, weights=design.weights))
+            sampling = weigh(mean / unit, sampling)
+            design = reweighted(design, weigh(sampling, self.counts))
+        return Working(design=design, mean=mean, resid=y / mean - 1, sampling=sampling, unit=unit)
+
+    @np.errstate(all="ignore")
+    def fit(self, start: Floats | None = None) -> MeanFit:
+        """`start` is a linear predictor. The result's residuals and `tau` are in the user's units."""
+        level = self.level
+        start = self._rough(level) if start is None else start
+        # Clipping can take away the solution, as when zeros outweigh a clipped row. Then clip less.
+        for each in (level, level / 2, LEAST_LEVEL):
+            if (fit := self._iterate(start, each)).converged or self.tau is not None:
+                break
+        return fit
+
+    def _iterate(self, linear: Floats, level: float) -> MeanFit:
+        points: list[Floats] = []
+        steps: list[Floats] = []
+        step, size, stride = 0 * linear, np.inf, 1.0
+        for _ in range(MAX_STEPS):
+            work = self.at(linear, self.y)
+            fit, last_step, last_size = self._clip(work, level), step, size
+            step = -work.design.residuals(np.zeros(len(linear)), fit.params)
+            if not (size := np.abs(step).max()) > TOLERANCE:
+                linear = linear + step
+                break
+            is_swinging = size > last_size / 2 and step @ last_step < 0
+            stride = stride / 2 if is_swinging else min(1.5 * stride, 1)
+            if size * stride > LINEAR or size > 2 * last_size:
+                work.resid[fit.rows] = step[fit.rows] + fit.pulled
+                linear, points, steps = linear + stride * self._shortened(work, step), [], []
+                continue
+            points, steps = [*points[-MEMORY:], linear], [*steps[-MEMORY:], step]
+            linear = _extrapolated(points, steps, stride)
+        resid, mean = self.y - np.exp(linear), work.mean[fit.rows]
+        return fit._replace(
+            params=self.design.fit(linear - self.offset),
+            resid=resid,
+            tau=fit.tau * work.unit,
+            pulled=np.where(fit.pulled == fit.resid[fit.rows], resid[fit.rows], fit.pulled * mean),
+            limits=fit.limits * mean,
+            converged=bool(size <= TOLERANCE and fit.converged and not self._has_faded(work)),
+            exact=np.abs(np.append(np.delete(fit.resid, fit.rows), fit.pulled)).max() < TOLERANCE,
+        )
+
+    def refit(self, drawn: Columns, rows: Picked, linear: Floats) -> tuple[Floats, Flags]:
+        """The coefficients' change from the fit `linear` under the weights of the `drawn` rows."""
+        weights, y = np.asarray(drawn.weights), self.y[rows]
+        sampling = None if self.sampling is None else self.sampling[rows]
+        counts = weights if sampling is None else weights / sampling
+        design: Columns | Absorbed = drawn
+        keep: Picked = EVERY
+        if isinstance(self.design, Absorbed):  # a level may have drawn only zeros
+            design = self.design.reweighted(weights, rows, drawn.total)
+            totals = design.effects.sums(y)[design.effects.positions(np.arange(len(y)))]
+            if not totals.all():
+                keep = np.flatnonzero(totals.all(axis=0))
+                design = design.reweighted(weights[keep], keep, weights[keep].sum())
+        factor = design.total / counts[keep].sum()
+        own = replace(
+            self,
+            design=design,
+            y=y[keep],
+            offset=linear[rows][keep],
+            counts=counts[keep] * factor,
+            sampling=None if sampling is None else sampling[keep] / factor,
+        )
+        fit = own.fit(linear[rows][keep])
+        return fit.params[: len(drawn.gram)], fit.converged
+
+    def _has_faded(self, work: Working) -> bool:
+        """Whether some coefficient stopped only because the means that it sets have vanished."""
+        if work.sampling is None or work.sampling.min() > FADED:
+            return False
+        before = reweighted(self.design, weigh(np.ones(len(self.y)), self.design.weights))
+        ratios = np.linalg.solve(columns_of(work.design).gram, columns_of(before).gram)
+        return bool(np.trace(ratios) * FADED > 1)
+
+    def _clip(self, work: Working, level: float) -> MeanFit:
+        design, resid, sampling = work.design, work.resid, work.sampling
+        if self.tau is None:
+            return fit_mean(design, resid, sampling, level, design.fit(0 * resid))
+        tau, scales = self.tau / work.unit, weigh(np.ones(len(resid)), sampling)
+        params = design.fit(resid)
+        if np.abs(design.residuals(resid, params) * scales).max() > tau:
+            scaled = design if sampling is None else design.scaled(sampling)
+            params = solve(scaled, resid * scales, Fixed(tau), 0 * params).params
+        resid = design.residuals(resid, params)
+        rows = np.flatnonzero(np.abs(resid * scales) > tau)
+        limits = tau / scales[rows]
+        return MeanFit(
+            params=params,
+            resid=resid,
+            tau=tau,
+            level=level,
+            rows=rows,
+            pulled=np.copysign(limits, resid[rows]),
+            limits=limits,
+            converged=True,
+            exact=False,
+        )
+
+    def _rough(self, level: float) -> Floats:
+        """The plain fit with the largest responses capped, so that none can throw the start."""
+        y = np.minimum(self.y, censored_root(self.y, max(level, 2), self.counts) or np.inf)
+        exposure = np.exp(self.offset - np.max(self.offset))
+        guess = np.log(exposure * (y.mean() / np.mean(exposure))) - self.offset
+        linear = -self.design.residuals(np.zeros(len(y)), self.design.fit(guess + 0 * y))
+        linear += self.offset
+        for _ in range(MAX_STEPS):
+            work = self.at(linear, y)
+            step = -work.design.residuals(np.zeros(len(y)), work.design.fit(work.resid))
+            linear += self._shortened(work, step)
+            if not np.abs(step).max() > NEAR:
+                break
+        return linear
+
+    def _shortened(self, work: Working, step: Floats) -> Floats:
+        """Halved until it lowers the deviance of the responses behind the working residuals."""
+        ratio, weights = work.resid + 1, work.design.weights
+        for _ in range(MAX_HALVINGS):
+            if self.power == POISSON:
+                change = np.expm1(step) - ratio * step
+            else:
+                change = step + ratio * np.expm1(-step)
+            if weigh(change, weights).sum() <= 0:
+                break
+            step = step / 2
+        return step
+
+
+def _extrapolated(points: list[Floats], steps: list[Floats], stride: float) -> Floats:
+    """Anderson's: a step from the mixture of the points whose steps come nearest to cancelling."""
+    ahead = points[-1] + stride * steps[-1]
+    if len(points) == 1:
+        return ahead
+    turns = np.diff(steps, axis=0)
+    mixture = np.linalg.lstsq(turns @ turns.T, turns @ steps[-1])[0]
+    leap = mixture @ np.diff(points, axis=0) + stride * mixture @ turns
+    return ahead - leap * min(1, LINEAR / np.abs(leap).max())

@@ -1,0 +1,1 @@
+"""Regression with a log link, for costs and counts."""

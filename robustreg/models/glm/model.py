@@ -1,0 +1,122 @@
+"""Poisson and gamma quasi-likelihood with a log link, with the most extreme scores pulled in."""
+
+from typing import Any, Self
+
+import numpy as np
+import patsy
+from numpy.typing import ArrayLike
+from statsmodels.genmod import families
+
+from robustreg._data.observations import Missing, Observations, missing_remedy
+from robustreg._typing import Options, State
+from robustreg.inference.covariances.base import Inference
+from robustreg.inference.intervals import Interval
+from robustreg.models.glm.data import POWERS, LogLinkModel, offsets_given, read_offset
+from robustreg.models.glm.results import AdaptiveHuberGLMResults
+from robustreg.models.glm.usable import fit_for_log
+from robustreg.norms import FixedHuber, HuberNorm, MeanHuber
+
+
+class AdaptiveHuberGLM(LogLinkModel):
+    """Regression for the mean of costs or counts, ``exposure * exp(exog @ params + offset)``.
+
+    It is Poisson or gamma regression with its few most extreme scores pulled in. Zeros that a
+    regressor or an effect separates, so that no finite coefficient fits them, are dropped and counted.
+
+    Parameters
+    ----------
+    endog, exog, weights, freq_weights, missing, absorb
+        As for :class:`AdaptiveHuberRLM`. The response is any number from zero up.
+    family : {"poisson", "gamma"} or a statsmodels family with a log link
+        The working variance: the mean, or its square. Standard errors do not rely on it.
+    exposure, offset : str or array_like, optional
+        A column's name, or a value for each row.
+    M : MeanHuber or FixedHuber, optional
+        It acts on ``y - mean`` for "poisson", and on ``y / mean - 1`` for "gamma".
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> import robustreg.formula.api as smf
+    >>> fit = smf.adaptive_glm("crime ~ rooms + dist", rr.datasets.load_boston()).fit()
+    >>> fit.ratios().loc["dist"].round(3).tolist()
+    [0.283, 0.192, 0.361, 0.0]
+    """
+
+    def __init__(
+        self,
+        endog: ArrayLike | Observations,
+        exog: ArrayLike | None,
+        family: str | families.Family = "poisson",
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        M: HuberNorm | None = None,
+        weights: ArrayLike | None = None,
+        freq_weights: ArrayLike | None = None,
+        missing: Missing = "none",
+        *,
+        absorb: object = None,
+        **unknown: object,
+    ) -> None:
+        self.family = _read_family(family)
+        super().__init__(endog, exog, M, weights, freq_weights, missing, absorb=absorb, **unknown)
+        if not isinstance(M, MeanHuber | FixedHuber | None):
+            raise ValueError(
+                f"With a log link, M must be MeanHuber() or FixedHuber(tau), not {M!r}"
+            )
+        given = offsets_given(exposure, offset)
+        self.offset_columns = {k: v if isinstance(v, str) else None for k, v in given.items()}
+        offsets = read_offset(self.observations.rows, given, missing_remedy(missing))
+        usable, keep, self.dropped = fit_for_log(self.observations, ~np.isnan(offsets))
+        self.offset = offsets[keep] if given else None
+        self.__dict__ |= vars(usable)  # its observations, and the design that is already worked out
+
+    @classmethod
+    def from_formula(  # type: ignore[override]
+        cls,
+        formula: str,
+        data: object,
+        family: str | families.Family = "poisson",
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        *,
+        eval_env: int | patsy.EvalEnvironment | Options = 0,
+        **kwargs: Any,
+    ) -> Self:
+        """Build the model from a formula. The keywords are as for ``smf.adaptive_huber``."""
+        if isinstance(eval_env, int) and eval_env >= 0:
+            eval_env += 1
+        kwargs |= {"family": family, "exposure": exposure, "offset": offset}
+        return super().from_formula(formula, data, eval_env=eval_env, **kwargs)
+
+    @classmethod
+    def from_observations(cls, data: Observations, missing: Missing, options: State) -> Self:
+        return cls(data, None, missing=missing, **options)
+
+    def fit(
+        self,
+        cov_type: str = "HC3",
+        cov_kwds: Options | None = None,
+        interval: Interval = "skew",
+        use_t: bool = True,
+    ) -> AdaptiveHuberGLMResults:
+        """Fit the model. The arguments are those of :meth:`AdaptiveHuberRLM.fit`."""
+        inference = Inference.read(self.observations, cov_type, cov_kwds, interval, use_t)
+        return AdaptiveHuberGLMResults.of_norm(self, self.M or MeanHuber(), inference).wrapped()
+
+
+def _read_family(family: object) -> str:
+    name = type(family).__name__ if isinstance(family, families.Family) else family
+    if not isinstance(name, str) or name.lower() not in POWERS:
+        is_binary = isinstance(name, str) and name.lower() == "binomial"
+        raise ValueError(
+            f'family must be "poisson" or "gamma", or an instance of either, not {name!r}. '
+            + 'A 0/1 response has no tail to clip: use smf.logit, or "poisson" for risk ratios.'
+            * is_binary
+        )
+    if isinstance(family, families.Family) and not isinstance(family.link, families.links.Log):
+        raise ValueError(
+            f"The link must be the logarithm, not {type(family.link).__name__}. Pass "
+            f"family={name.lower()!r}, or give the family link=sm.families.links.Log()."
+        )
+    return name.lower()

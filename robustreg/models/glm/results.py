@@ -1,0 +1,268 @@
+"""The results of regression with a log link."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from robustreg._arguments import check_flag
+from robustreg._solvers.huber.default import fit_pilot
+from robustreg._solvers.linalg.absorbed import Within
+from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.log_link import Working, columns_of, reweighted
+from robustreg._typing import Bools, Floats
+from robustreg.base.linear_results import statistic
+from robustreg.inference.covariances.base import Inference
+from robustreg.inference.huber import mean_influence
+from robustreg.inference.influence import Influence
+from robustreg.inference.uncertainty import Uncertainty
+from robustreg.models.adaptive_huber.mean_results import MeanResults
+from robustreg.models.adaptive_huber.results import ClassicalResults
+from robustreg.models.glm.data import LogLinkModel
+from robustreg.norms import FixedHuber, HuberNorm
+from robustreg.postestimation.diagnostics import RowView
+from robustreg.postestimation.means import LOG, Surface
+from robustreg.postestimation.prediction import LogPredictionResults
+from robustreg.report.summary import Description, number, ratio_table
+from robustreg.report.tables import Summary
+
+UNREACHED = FixedHuber(1e150)
+# A row that adds no curvature is given this much, so that every effect keeps some.
+LEAST_CURVATURE = 1e-9
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdaptiveHuberGLMResults(MeanResults):
+    """The results of :class:`~robustreg.AdaptiveHuberGLM`.
+
+    It has the attributes of :class:`~robustreg.AdaptiveHuberResults`. `params` and `fixed_effects`
+    are logarithms. Fitted values, residuals and predictions are in the response's units.
+
+    Attributes
+    ----------
+    tau : float
+        The threshold for ``y - mean`` with "poisson", and for ``y / mean - 1`` with "gamma".
+    dispersion : float
+        The variance of the pulled-in responses over the working variance.
+    n_separated : int
+        Zeros that were dropped because no finite coefficient fits them.
+    unclipped : results
+        Plain Poisson or gamma regression, with the same rows and covariance.
+    """
+
+    not_converged = (
+        "The equations were not solved, so do not rely on these estimates. With many zeros, the gamma "
+        "variance may have no solution where Poisson's has one. A very small fixed tau can fail too."
+    )
+
+    model: LogLinkModel
+
+    @classmethod
+    def of_norm(cls, model: LogLinkModel, norm: HuberNorm, inference: Inference) -> Self:
+        fit = model.problem(norm).fit()
+        results = cls.of_mean(model, fit, "adaptive", inference).altered(given_norm=norm)
+        results.warn_of_trouble()
+        return results
+
+    @property
+    def unclipped(self) -> "ClassicalGLMResults":
+        self.require_data("unclipped")
+        return ClassicalGLMResults.of_norm(self.model, UNREACHED, self.inference).wrapped()
+
+    @statistic
+    def classical_params(self) -> Floats:
+        return self.params_at(UNREACHED.threshold) if self.n_clipped else self.params
+
+    @property
+    def n_separated(self) -> int:
+        return self.model.dropped.n_separated
+
+    @statistic
+    def dispersion(self) -> float:
+        return self.mse_resid * self._working.unit
+
+    # These have no meaning with a link.
+    rsquared_within, spread_statistics, n_hidden = np.nan, (np.nan, np.nan), 0
+
+    # Prediction.
+
+    def predict(
+        self,
+        exog: object = None,
+        transform: bool = True,
+        *,
+        absorb: object = None,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Floats | pd.Series:
+        """The mean response. The other arguments are as for a linear fit.
+
+        Parameters
+        ----------
+        exposure, offset : float, str or array_like, optional
+            Those of the rows. By default, the column of `exog` that the fit was given by name.
+        """
+        linear = super().predict(exog, transform, absorb=absorb)
+        return LOG.mean(linear + self.model.new_offset(exog, linear, exposure, offset))
+
+    def get_prediction(  # type: ignore[override]
+        self,
+        exog: object = None,
+        transform: bool = True,
+        row_labels: ArrayLike | None = None,
+        *,
+        exposure: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> LogPredictionResults:
+        """Means with their intervals. The arguments are those of `predict`."""
+        linear = super().get_prediction(exog, transform, row_labels)
+        offsets = self.model.new_offset(exog, super().predict(exog, transform), exposure, offset)
+        return LogPredictionResults(linear, offsets)
+
+    def surface(self) -> Surface:
+        if self.model.dropped.omitted:
+            raise ValueError(
+                f"{self.model.dropped.notes()[-1]} For means and marginal effects, fit again to "
+                "those rows, model.data.frame, without any variable that is constant in them."
+            )
+        return super().surface()._replace(linear=self._linear if self.rows else None, link=LOG)
+
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """``exp(params)``, the factor by which a unit of each regressor multiplies the mean."""
+        with np.errstate(over="ignore"):
+            values = LOG.mean(np.column_stack([self.params, self.conf_int(alpha)]))
+        frame = pd.DataFrame(values, self.model.exog_names, ["ratio", "ci_lower", "ci_upper"])
+        return frame.assign(pvalue=self.pvalues)
+
+    # Inference, which is that of the last step's weighted linear fit.
+
+    @cached_property
+    def _linear(self) -> Floats:
+        return np.asarray(super().predict()) + self.model.problem(self.given_norm).offset
+
+    @cached_property
+    def _working(self) -> Working:
+        return self.model.problem(self.given_norm).at(self._linear, self.model.endog)
+
+    @cached_property
+    def influence(self) -> Influence | None:
+        if self.exact or not self.converged or (rows := self.rows) is None:
+            return None
+        work, at = self._working, rows.positions
+        influence = mean_influence(
+            columns_of(work.design),
+            self.model.freq_weights,
+            rows.resid / work.mean,
+            self.tau / work.unit,
+            at,
+            rows.pulled / work.mean[at],
+            rows.limits / work.mean[at],
+        )
+        # A fixed tau may clip too many rows for the share inside to stand for them.
+        is_fixed = isinstance(self.given_norm, FixedHuber) and self.n_clipped
+        curvature = 1.0 - self.clipped if is_fixed else influence.curvature
+        if self.model.family == "gamma":  # the observed Hessian, as in statsmodels
+            curvature = curvature * (1 + self.pulled / work.mean)
+        if not np.ndim(curvature):
+            return influence
+        curvature = np.maximum(curvature, LEAST_CURVATURE)
+        curved = columns_of(reweighted(work.design, weigh(curvature, work.design.weights)))
+        effects = curved.effects if isinstance(curved, Within) else None
+        return replace(
+            influence,
+            curvature=curvature,
+            hessian=curved.gram,
+            columns=curved.matrix,
+            effects=effects,
+        )
+
+    @statistic
+    def uncertainty(self) -> Uncertainty:
+        if self.cov_type != "nonrobust" or (own := self.influence) is None:
+            return super().uncertainty
+        # This covariance takes the scores to have one variance, as Pearson's residuals do.
+        weights, root = self.model.design.weights, self._root_means
+        design = replace(own.design, matrix=own.design.matrix * root[:, None], weights=weights)
+        inside = 1 - self.n_clipped / self.nobs
+        pearson = replace(own, design=design, psi=own.psi * root, curvature=inside, effects=None)
+        return self.inference.covariance.uncertainty(pearson, self.refit)
+
+    def refit(self, batch: Columns) -> tuple[Floats, Bools]:
+        whole = self.model.problem(self.given_norm)
+        return batch.refit_each(lambda design, rows: whole.refit(design, rows, self._linear))
+
+    @property
+    def working_resid(self) -> Floats:
+        return self._working.resid
+
+    @property
+    def scaled_resid(self) -> Floats:
+        return self._working.resid * self._root_means / self.scale
+
+    @property
+    def _root_means(self) -> Floats:
+        """They take working residuals to Pearson's, in a unit of their own."""
+        return np.sqrt(weigh(1 / np.asarray(self.model.weights), self._working.sampling))
+
+    def row_view(self) -> RowView:
+        view, work = super().row_view(), self._working
+        view = view._replace(leverage=weigh(work.design.leverages(), work.sampling))
+        if self.model.family == "poisson":
+            return view
+        limits = np.full(len(work.mean), self.tau)
+        np.divide(np.asarray(view.limits), work.mean, out=limits, where=self.clipped)
+        name = f"{view.resid_name}, over the mean"
+        return view._replace(resid=view.resid / work.mean, resid_name=name, limits=limits)
+
+    def params_at(self, tau: float) -> Floats:
+        fit = self.model.problem(FixedHuber(tau)).fit(self._linear)
+        return self.model.equations.user_params(fit.params) * (1 if fit.converged else np.nan)
+
+    def pilot_scores(self) -> Floats:
+        work = self._working
+        return fit_pilot(work.design, work.resid, work.sampling, self.level).resid * work.unit
+
+    # Tables.
+
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        ratios: bool = False,
+    ) -> Summary:
+        """The table of the fit. With `ratios`, a table of ``exp(params)`` follows."""
+        summary = super().summary(yname, xname, title, alpha)
+        if check_flag("ratios", ratios):
+            summary.tables.append(ratio_table(self.ratios(alpha), xname, alpha))
+        return summary
+
+    def describe(self) -> Description:
+        model, is_plain = self.model, isinstance(self, ClassicalResults)
+        family = "Poisson" if model.family == "poisson" else "gamma"
+        clipping = [("tau:", number(self.tau)), ("Rows clipped:", str(self.n_clipped))]
+        findings = [
+            *[("Separated rows dropped:", str(self.n_separated))] * bool(self.n_separated),
+            ("Dispersion:", number(self.dispersion)),
+            *clipping * (not is_plain),
+        ]
+        notes = self.troubles() + model.dropped.notes()
+        if not (self.troubles() or is_plain):
+            notes += self.notes_on_outliers() + self._departure_notes(f"{family} regression")
+        settings = [
+            ("Link:", "log"),
+            ("Working variance:", family),
+            *((f"{k.title()}:", name or "given") for k, name in model.offset_columns.items()),
+        ]
+        title = "GLM Results" if is_plain else "Adaptive Huber GLM Results"
+        return self.headed(findings, notes)._replace(title=title, settings=settings)
+
+
+class ClassicalGLMResults(AdaptiveHuberGLMResults, ClassicalResults):
+    """Poisson or gamma regression, as the fit with a tau that no score reaches."""
