@@ -17,7 +17,7 @@ import robustreg.formula.api as smf
 from robustreg.exceptions import DataError, EmptyCellWarning, InferenceWarning
 from robustreg.postestimation.effects import marginal_effects
 from robustreg.postestimation.hypotheses import with_cov
-from robustreg.postestimation.means import Link, marginal_means
+from robustreg.postestimation.means import LOG, marginal_means
 
 R = reference("margins")
 CROSSED = "y ~ arm * C(dose) + arm * x + male + np.log(z)"
@@ -183,9 +183,7 @@ def test_a_link_gives_statsmodels_effects_and_predictions(frame):
     surface = textbook("k ~ g + x", frame).surface()
     estimates = with_cov(surface.estimates, glm.cov_params())
     estimates = replace(estimates, params=glm.params.to_numpy())
-    surface = surface._replace(
-        estimates=estimates, linear=np.log(glm.mu), link=Link(mean=np.exp, slope=np.exp)
-    )
+    surface = surface._replace(estimates=estimates, linear=np.log(glm.mu), link=LOG)
     effects, wanted = marginal_effects(surface, "x"), glm.get_margeff()
     assert_allclose(
         [*effects.margeff, *effects.margeff_se], [wanted.margeff[2], wanted.margeff_se[2]], 1e-6
