@@ -166,7 +166,7 @@ def test_refitted_tau_solves_equation_27(monkeypatch):
         tuning.Tuner, "fit_at", lambda *args: fits.append(original(*args)) or fits[-1]
     )
     y, design = wide(n=101)
-    tau = rr.AdaptiveHuberRLM(y, design).fit_regularized().tau / stats.median_abs_deviation(
+    tau = rr.AdaptiveHuberRLM(y, design).fit_regularized("one-step").tau / stats.median_abs_deviation(
         y, scale="normal"
     )
     halves, total = fits[-3:-1], 0
@@ -338,7 +338,8 @@ def test_stopping_short_is_reported(monkeypatch):
         ({"alpha": -1}, "alpha must be a positive"),
         ({"alpha": 0}, "alpha must be positive unless"),
         ({"alpha": [1, 2]}, "penalty_weights"),
-        ({"cv": 20}, "60 observations are too few for cv=20"),
+        ({"cv": 40}, "60 observations are too few for cv=40"),
+        ({"cv": 20, "method": "one-step"}, "60 observations are too few for cv=20"),
         ({"method": "lasso"}, "method must be one of"),
         ({"method": "lepski", "alpha": 1}, "leave alpha as None"),
         ({"penalty": "l2"}, "penalty must be one of"),

@@ -57,8 +57,12 @@ class Reduction:
         if not self.n_bulk:
             return self.rows, np.ones(len(self.rows))
         size = len(self.triangle)
-        # The cosine basis starts with a constant, and spreads the residual evenly over the rows.
-        spread = fft.idct(self.triangle * np.sign(self.triangle[0, 0]), axis=0, norm="ortho")
-        stand_ins = spread[:, 1:] * np.sqrt(size / self.n_bulk) + centre
         counts = np.r_[np.ones(len(self.rows)), np.full(size, self.n_bulk / size)]
-        return np.vstack([self.rows, stand_ins]), counts
+        return np.vstack([self.rows, stand_ins(self.triangle, self.n_bulk) + centre]), counts
+
+
+def stand_ins(triangle: Floats, total: float) -> Floats:
+    """Rows of equal weight with the moments of those whose R factor, after a 1, is `triangle`."""
+    # The cosine basis starts with a constant, and spreads the residual evenly over the rows.
+    spread = fft.idct(triangle * np.sign(triangle[0, 0]), axis=0, norm="ortho")
+    return spread[:, 1:] * np.sqrt(len(triangle) / total)

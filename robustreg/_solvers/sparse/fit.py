@@ -8,22 +8,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers import losses
+from robustreg._solvers.huber.censored import censored_root
 from robustreg._solvers.huber.fit import correct_intercept
 from robustreg._solvers.huber.lepski import Lepski
 from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
-from robustreg._solvers.sparse.tuning import Curve, Tuner
+from robustreg._solvers.sparse.tuning import LEAST_TAU, Curve, Tuner
 from robustreg._typing import Floats
 
 LossName = Literal["huber", "tukey", "cauchy"]
 
 
 class Settings(NamedTuple):
-    """`weights` multiply each column's penalty."""
+    """`weights` multiply each column's penalty. `by_halves` asks for the paper's refitted tau."""
 
     rule: Rule | Refitting
+    by_halves: bool
     penalty: PenaltyName
     gamma: float
     l1_share: float
@@ -168,14 +170,27 @@ class SparseEstimator:
 
     def _tau(self) -> tuple[float, Curve | None]:
         """Tau, and the cross-validation at it if that was a by-product."""
-        rule = self.settings.rule
+        rule, tuner = self.settings.rule, self.tuner
         if isinstance(rule, Fixed):
             return rule.tau / self.unit, None
         if isinstance(rule, Mad):
-            if found := self.tuner.out_of_sample_tau(rule.c, self._folds, self.concave):
-                return found
+            if found := tuner.held_out_tau(lambda *rows: rule.c * mad(*rows), self._folds):
+                return tuner.without_shrinkage(rule.c, self._folds, self.concave, *found)
             self.mad_was_zero = True
-        return self.tuner.refitted_tau(getattr(rule, "z", None)), None
+        level = tuner.level(getattr(rule, "z", None))
+        if self.settings.by_halves and not tuner.is_tall:
+            return tuner.refitted_tau(level), None
+
+        def size(resid: Floats, weights: Floats) -> float:
+            return max(censored_root(resid, level, weights) or 1.0, LEAST_TAU)
+
+        # Unless rows abound, the lasso's shrinkage would make tau several times too large.
+        pilot = None if tuner.is_tall or tuner.problem.penalty.is_concave else self.concave
+        few, folds = tuner.condensed(self._folds, level) if tuner.is_tall else (tuner, self._folds)
+        found = few.held_out_tau(size, folds, pilot)
+        assert found is not None
+        tuner.converged &= few.converged
+        return found if pilot is None else (found[0], None)
 
     @property
     def _intercept(self) -> int | None:

@@ -247,6 +247,15 @@ def approach(fit: Fit, alpha: float) -> None:
     move_to([fit], alpha)
 
 
+def restart(fit: Fit, coef: Floats, alpha: float) -> Fit:
+    other = fit.copy(fit.problem)
+    other.coef = coef.copy()
+    other.resid = (fit.problem.y - other.fitted())[other.rows]
+    other.score, other.alpha = fit.problem.columns @ other.padded_psi(), alpha
+    move_to([other], alpha)
+    return other
+
+
 def follow(fits: Sequence[Fit], alphas: Floats) -> Iterator[float]:
     for alpha in alphas.tolist():
         move_to(fits, alpha)

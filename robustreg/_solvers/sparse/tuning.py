@@ -9,10 +9,13 @@ import numpy as np
 from robustreg._solvers.folds import split_rows
 from robustreg._solvers.huber.censored import censored_root
 from robustreg._solvers.huber.lepski import STEP, lepski_choice
+from robustreg._solvers.linalg.conditioning import qr_triangle
+from robustreg._solvers.linalg.reduction import stand_ins
+from robustreg._solvers.linalg.sums import gram
 from robustreg._solvers.losses import Huber
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import Penalty
-from robustreg._solvers.sparse.problem import Fit, Problem, approach, follow, move_to
+from robustreg._solvers.sparse.problem import Fit, Problem, approach, follow, move_to, restart
 from robustreg._typing import Floats
 
 # The grid has 100 alphas over two decades, and goes on at that pace while the error still falls.
@@ -27,6 +30,10 @@ TAU_TOLERANCE = 0.1
 MAX_TAU_ROUNDS = 8
 # In units of the response's spread, residuals this small are an exact fit.
 LEAST_TAU = 1e-6
+# Rows stay whole if they are clipped at this multiple of the level, and so at a quarter of tau or so.
+KEPT_LEVELS = 16
+# However many columns a fit selects, it is left this share of its degrees of freedom.
+LEAST_ROOM = 0.1
 
 
 class Curve(NamedTuple):
@@ -135,12 +142,12 @@ class Tuner:
     def fit_at(self, tau: float, alpha: float, weights: Floats, start: Floats | None = None) -> Fit:
         """A concave penalty has local minima, so it also tries `start` and keeps the lower."""
         fit = Fit(self.at(tau), weights)
-        approach(fit, alpha)
-        if start is not None and fit.problem.penalty.is_concave:
-            other = fit.copy(fit.problem)
-            other.coef = start.copy()
-            other.resid = (self.problem.y - other.fitted())[other.rows]
-            move_to([other], alpha)
+        if start is not None and self.is_tall:  # every fold has found nearly the same fit
+            fit = restart(fit, start, alpha)
+        else:
+            approach(fit, alpha)
+        if start is not None and fit.problem.penalty.is_concave and not self.is_tall:
+            other = restart(fit, start, alpha)
             shift = (other.fitted() - fit.fitted())[fit.rows]
             change = fit.problem.penalty.on(slice(None), alpha).change(
                 abs(fit.coef), abs(other.coef)
@@ -157,51 +164,63 @@ class Tuner:
         y = self.problem.y
         return y if self.problem.intercept is None else y - median(y, self.weights)
 
-    def refitted_tau(self, z: float | None) -> float:
+    def level(self, z: float | None) -> float:
+        return np.log(self.counts.sum() * max(self.n_slopes, 1)) if z is None else z
+
+    def refitted_tau(self, level: float) -> float:
         """Equations 27 and 28: each half's fit gives residuals on the other half."""
-        nobs = self.counts.sum()
-        level = (np.log(nobs * max(self.n_slopes, 1)) if z is None else z) / nobs
         halves = self.split(self.counts, 2)
         folds = [self.split(half, self.n_folds) for half in halves]
         # The first tau clips only what is wild beside the response itself, so it is all but the lasso.
-        tau = censored_root(self.first_residuals(), level, self.weights / nobs) or 1.0
+        tau = censored_root(self.first_residuals(), level, self.weights) or 1.0
         for _ in range(MAX_TAU_ROUNDS):
             resid, weights = [], []
             for own, other, parts in zip(halves, halves[::-1], folds, strict=True):
-                fit = self._fit_half(tau, own, parts)
-                room = max(other.sum() - fit.n_selected(), other.sum() / 10)
+                curve = self.cross_validate(tau, parts)
+                fit = self.fit_at(tau, curve.alpha, own * self.sampling, curve.coef)
+                room = max(other.sum() - fit.n_selected(), other.sum() * LEAST_ROOM)
                 resid.append((self.problem.y - fit.fitted())[other > 0])
-                weights.append((other * self.sampling)[other > 0] / (2 * room))
+                weights.append((other * self.sampling)[other > 0] * self.counts.sum() / (2 * room))
             root = censored_root(np.concatenate(resid), level, np.concatenate(weights))
             previous, tau = tau, max(root, LEAST_TAU)
             if abs(np.log(tau / previous)) < TAU_TOLERANCE:
                 break
         return tau
 
-    def _fit_half(self, tau: float, counts: Floats, folds: Floats) -> Fit:
-        if not self.is_tall:
-            curve = self.cross_validate(tau, folds)
-            return self.fit_at(tau, curve.alpha, counts * self.sampling, curve.coef)
-        fit = Fit(self.at(tau), counts * self.sampling)
-        scale_alpha(fit, lepski_multiple(counts.sum(), self.n_slopes))
-        return fit
-
-    def out_of_sample_tau(
-        self, c: float, folds: Floats, concave: Penalty
+    def held_out_tau(
+        self, size: Callable[[Floats, Floats], float], folds: Floats, penalty: Penalty | None = None
     ) -> tuple[float, Curve] | None:
-        """`c` times the MAD of held-out residuals, with its curve. None if that MAD is zero."""
-        tau = c * mad(self.first_residuals(), self.weights)
+        """The tau that is the `size` of its own held-out residuals, with its curve. None if 0."""
+        tau = size(self.first_residuals(), self.weights)
         for rounds_left in reversed(range(MAX_TAU_ROUNDS)):
             if tau < LEAST_TAU:
                 break
-            curve = self.cross_validate(tau, folds)
-            wanted = c * mad(curve.resid, curve.weights)
+            curve = self.cross_validate(tau, folds, penalty)
+            wanted = size(curve.resid, curve.weights)
             if abs(wanted / tau - 1) < TAU_TOLERANCE or not rounds_left:
-                return self._without_shrinkage(c, folds, concave, tau, curve)
+                return tau, curve
             tau = wanted
         return None
 
-    def _without_shrinkage(
+    def condensed(self, folds: Floats, level: float) -> tuple["Tuner", Floats]:
+        """For tall data: the rows that tau might clip, with stand-ins for each fold's others."""
+        columns, y, weights = self.problem.columns, self.problem.y, self.weights
+        limit = censored_root(y, level, weights) or np.inf
+        pilot = np.linalg.lstsq(gram(columns.T, weights), columns @ (weights * y.clip(-limit, limit)))
+        resid = y - pilot[0] @ columns
+        is_far = np.abs(resid) > censored_root(resid, KEPT_LEVELS * level, weights)
+        rows, held_out = [np.vstack([columns[:, is_far], y[is_far]]).T], folds * self.sampling
+        sizes = [held_out[:, is_far]]
+        for own, fold in zip(np.eye(len(folds)), held_out, strict=True):
+            if len(near := np.flatnonzero(fold * ~is_far)):
+                part = np.vstack([np.ones(len(near)), columns.take(near, 1), y[near]]).T
+                rows.append(stand_ins(qr_triangle(part, fold[near]), fold[near].sum()))
+                sizes.append(np.outer(own, np.full(len(rows[-1]), fold[near].sum() / len(rows[-1]))))
+        few, folds = np.vstack(rows).T.copy(), np.hstack(sizes)
+        problem, counts = replace(self.problem, columns=few[:-1], y=few[-1]), folds.sum(axis=0)
+        return replace(self, problem=problem, counts=counts, sampling=np.ones(len(counts))), folds
+
+    def without_shrinkage(
         self, c: float, folds: Floats, concave: Penalty, tau: float, curve: Curve
     ) -> tuple[float, Curve]:
         """The lasso's shrinkage can make its held-out residuals several times the errors' size.
@@ -233,7 +252,7 @@ class Tuner:
                 nobs * fit.shares @ fit.problem.loss.psi_deriv(fit.resid),
                 fit.n_selected() + 1,
             )
-            if fits and inside - spent < 0.1 * max(nobs - spent, 1):
+            if fits and inside - spent < LEAST_ROOM * max(nobs - spent, 1):
                 break
             fits.append(fit)
         pilot = len(fits) - 1 if pilot is None else pilot

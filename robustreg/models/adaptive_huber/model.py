@@ -172,10 +172,10 @@ class AdaptiveHuberRLM(NormModel):
         Parameters
         ----------
         method : {"adaptive", "one-step", "two-step", "lepski"}
-            The first two take tau from refitted cross-validation, and "two-step" from 1.345 times
-            the MAD of held-out residuals. "adaptive" and "two-step" then re-estimate the
-            intercept. "lepski" sets tau and alpha together, with no folds. The model's ``M``
-            replaces the rule for tau, as in `fit`.
+            "adaptive" takes tau from the censored equation on held-out residuals, "one-step" from
+            the paper's refitted halves, and "two-step" from 1.345 MADs of held-out residuals.
+            "adaptive" and "two-step" then re-estimate the intercept. "lepski" sets tau and alpha
+            together, with no folds. The model's ``M`` replaces the rule for tau, as in `fit`.
         alpha : float, optional
             The penalty's strength, in the response's units. By default it is cross-validated on
             the held-out Huber loss.

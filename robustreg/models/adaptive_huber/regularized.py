@@ -20,14 +20,14 @@ from robustreg._arguments import (
 from robustreg._data.arrays import as_sample
 from robustreg._data.limits import check_expansion
 from robustreg._solvers.huber.lepski import Lepski
-from robustreg._solvers.huber.rules import Fixed, Mad
+from robustreg._solvers.huber.rules import Fixed
 from robustreg._solvers.order import mad
 from robustreg._solvers.sparse.fit import Settings, SparseEstimator
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName
 from robustreg._typing import Floats, Label
 from robustreg.base.model import RobustModel
 from robustreg.exceptions import DataError
-from robustreg.norms import AdaptiveHuber, HuberNorm, LepskiHuber, MADHuber
+from robustreg.norms import AdaptiveHuber, HuberNorm, LepskiHuber, MADHuber, MeanHuber
 
 SparseMethod = Literal["adaptive", "one-step", "two-step", "lepski"]
 PenaltyWeights: TypeAlias = ArrayLike | Mapping[Label, float] | pd.Series | None
@@ -37,7 +37,8 @@ def sparse_norm(method: SparseMethod, given: HuberNorm | None) -> HuberNorm:
     check_choice("method", method, SparseMethod)
     if method == "lepski" and not isinstance(given, LepskiHuber | None):
         raise ValueError(f'method="lepski" chooses tau itself, so it cannot take M={given!r}')
-    return given or {"two-step": MADHuber, "lepski": LepskiHuber}.get(method, AdaptiveHuber)()
+    norms = {"one-step": AdaptiveHuber, "two-step": MADHuber, "lepski": LepskiHuber}
+    return given or norms.get(method, MeanHuber)()
 
 
 def read_settings(
@@ -71,7 +72,7 @@ def read_settings(
     )
     if is_lepski or (isinstance(rule, Fixed) and not cross_validates):
         needed, purpose = 2, "a fit"
-    elif isinstance(rule, Fixed | Mad):
+    elif not isinstance(norm, AdaptiveHuber):
         needed, purpose = 2 * cv, f"cv={cv} folds"
     else:
         needed, purpose = 4 * cv, f"cv={cv} folds in each half of the data"
@@ -86,6 +87,7 @@ def read_settings(
     standardize = check_flag("standardize", standardize)
     return Settings(
         rule=rule,
+        by_halves=isinstance(norm, AdaptiveHuber),
         penalty=penalty,
         gamma=gamma,
         l1_share=float(l1_share),
