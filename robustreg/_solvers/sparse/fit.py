@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers import losses
-from robustreg._solvers.huber.censored import censored_root
 from robustreg._solvers.huber.fit import correct_intercept
 from robustreg._solvers.huber.lepski import Lepski
+from robustreg._solvers.huber.level import count_untied, mean_level
 from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
-from robustreg._solvers.sparse.tuning import LEAST_TAU, Curve, Tuner
+from robustreg._solvers.sparse.tuning import Curve, Tuner
 from robustreg._typing import Floats
 
 LossName = Literal["huber", "tukey", "cauchy"]
@@ -177,20 +177,16 @@ class SparseEstimator:
             if found := tuner.held_out_tau(lambda *rows: rule.c * mad(*rows), self._folds):
                 return tuner.without_shrinkage(rule.c, self._folds, self.concave, *found)
             self.mad_was_zero = True
-        level = tuner.level(getattr(rule, "z", None))
-        if self.settings.by_halves and not tuner.is_tall:
+        nobs = self.counts.sum()
+        level, n_untied = getattr(rule, "z", None) or np.log(nobs * max(tuner.n_slopes, 1)), nobs
+        if not self.settings.by_halves:  # as in the plain default, ties lower the level
+            n_untied = count_untied(self.y, self.counts)
+            level *= mean_level(n_untied) / np.log(nobs)
+        if tuner.is_tall:
+            return tuner.tall_tau(level, self._folds)
+        if self.settings.by_halves:
             return tuner.refitted_tau(level), None
-
-        def size(resid: Floats, weights: Floats) -> float:
-            return max(censored_root(resid, level, weights) or 1.0, LEAST_TAU)
-
-        # Unless rows abound, the lasso's shrinkage would make tau several times too large.
-        pilot = None if tuner.is_tall or tuner.problem.penalty.is_concave else self.concave
-        few, folds = tuner.condensed(self._folds, level) if tuner.is_tall else (tuner, self._folds)
-        found = few.held_out_tau(size, folds, pilot)
-        assert found is not None
-        tuner.converged &= few.converged
-        return found if pilot is None else (found[0], None)
+        return tuner.piloted_tau(level, n_untied, self._folds, self.concave), None
 
     @property
     def _intercept(self) -> int | None:

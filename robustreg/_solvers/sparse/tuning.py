@@ -12,7 +12,7 @@ from robustreg._solvers.huber.lepski import STEP, lepski_choice
 from robustreg._solvers.linalg.conditioning import qr_triangle
 from robustreg._solvers.linalg.reduction import stand_ins
 from robustreg._solvers.linalg.sums import gram
-from robustreg._solvers.losses import Huber
+from robustreg._solvers.losses import HUBER_95, Huber
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, approach, follow, move_to, restart
@@ -32,6 +32,8 @@ MAX_TAU_ROUNDS = 8
 LEAST_TAU = 1e-6
 # Rows stay whole if they are clipped at this multiple of the level, and so at a quarter of tau or so.
 KEPT_LEVELS = 16
+# Columns add at most this share of the rows to the level, which keeps tau near 2 sigma or above.
+MOST_ADDED = 0.2
 # However many columns a fit selects, it is left this share of its degrees of freedom.
 LEAST_ROOM = 0.1
 
@@ -164,9 +166,6 @@ class Tuner:
         y = self.problem.y
         return y if self.problem.intercept is None else y - median(y, self.weights)
 
-    def level(self, z: float | None) -> float:
-        return np.log(self.counts.sum() * max(self.n_slopes, 1)) if z is None else z
-
     def refitted_tau(self, level: float) -> float:
         """Equations 27 and 28: each half's fit gives residuals on the other half."""
         halves = self.split(self.counts, 2)
@@ -202,8 +201,19 @@ class Tuner:
             tau = wanted
         return None
 
-    def condensed(self, folds: Floats, level: float) -> tuple["Tuner", Floats]:
-        """For tall data: the rows that tau might clip, with stand-ins for each fold's others."""
+    def piloted_tau(self, level: float, n_untied: float, folds: Floats, concave: Penalty) -> float:
+        """The censored equation on a pilot's held-out residuals, each of its columns adding 1.
+
+        The pilot has a small tau and a concave penalty, so that they are close to the errors.
+        """
+        resid, weights = self.first_residuals(), self.weights
+        if pilot := self.held_out_tau(lambda *rows: HUBER_95 * mad(*rows), folds, concave):
+            resid, weights = pilot[1].resid, pilot[1].weights
+            level += min(np.count_nonzero(pilot[1].coef), MOST_ADDED * n_untied)
+        return censored_root(resid, level, weights) or 1.0
+
+    def tall_tau(self, level: float, folds: Floats) -> tuple[float, Curve]:
+        """Tuned on the rows that tau might clip, with stand-ins for each fold's other rows."""
         columns, y, weights = self.problem.columns, self.problem.y, self.weights
         limit = censored_root(y, level, weights) or np.inf
         pilot = np.linalg.lstsq(gram(columns.T, weights), columns @ (weights * y.clip(-limit, limit)))
@@ -218,7 +228,13 @@ class Tuner:
                 sizes.append(np.outer(own, np.full(len(rows[-1]), fold[near].sum() / len(rows[-1]))))
         few, folds = np.vstack(rows).T.copy(), np.hstack(sizes)
         problem, counts = replace(self.problem, columns=few[:-1], y=few[-1]), folds.sum(axis=0)
-        return replace(self, problem=problem, counts=counts, sampling=np.ones(len(counts))), folds
+        tuner = replace(self, problem=problem, counts=counts, sampling=np.ones(len(counts)))
+        found = tuner.held_out_tau(
+            lambda r, w: max(censored_root(r, level, w) or 1.0, LEAST_TAU), folds
+        )
+        self.converged &= tuner.converged
+        assert found is not None
+        return found
 
     def without_shrinkage(
         self, c: float, folds: Floats, concave: Penalty, tau: float, curve: Curve
