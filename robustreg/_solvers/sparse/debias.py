@@ -10,7 +10,10 @@ from robustreg._solvers.sparse.problem import Fit, Problem, standardise
 from robustreg._solvers.sparse.tuning import lepski_multiple, scale_alpha
 from robustreg._typing import Bools, Floats
 
+# A penalty that keeps a column out of its own regression.
 EXCLUDED = 1e30
+# The others reproduce a column if they leave less than this share of its spread.
+LEAST_SPREAD = 1e-2
 
 
 @np.errstate(all="ignore")
@@ -19,15 +22,16 @@ def debias(
     counts: Floats,
     sampling: Floats,
     resid: Floats,
+    skew: Floats,
     loss: Loss,
     n_selected: int,
     is_control: Bools,
     wanted: Sequence[int],
     tick: Callable[[], object],
-) -> tuple[Floats, Floats]:
-    """For each wanted column, the shift of its coefficient and the standard error.
+) -> Floats:
+    """For each wanted column, the shift of its coefficient, the standard error and the allowance.
 
-    They are NaN for a column that is constant or that the others reproduce.
+    `skew` has each row's part in the last. All are NaN for a column that is constant or that the others reproduce.
     """
     weights, nobs = counts * sampling, counts.sum()
     design = standardise(matrix, weights)
@@ -39,7 +43,7 @@ def debias(
     levels = np.where(np.resize(is_control, len(design.varies)) & design.varies, 0.0, 1.0)
     if design.intercept is not None:
         levels[design.intercept] = 0
-    shifts, errors = np.full((2, len(wanted)), np.nan)
+    shifts, errors, allowances = found = np.full((3, len(wanted)), np.nan)
     for at, j in enumerate(wanted):
         tick()
         if not design.varies[j] or slope <= 0 or (design.dummies is not None and design.dummies[j]):
@@ -51,10 +55,10 @@ def debias(
             Problem(design.columns, column, design.intercept, Huber(np.inf), penalty), weights
         )
         scale_alpha(fit, lepski_multiple(nobs, int(design.varies.sum())))
-        if fit.spread() > 1e-2:
+        if fit.spread() > LEAST_SPREAD:
             response = slope * (weights * fit.resid) @ column * design.scales[j] / unit
-            shifts[at] = (weights * fit.resid) @ psi / response
+            shifts[at], allowances[at] = [psi, skew / unit] @ (weights * fit.resid) / response
             # The larger of the pooled and the sandwich variance, in case the errors' spread varies.
             squares = counts * (sampling * fit.resid) ** 2
             errors[at] = np.sqrt(max(spread**2 * squares.sum(), squares @ psi**2)) / response
-    return shifts, errors
+    return found

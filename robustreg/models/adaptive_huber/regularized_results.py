@@ -8,12 +8,16 @@ import pandas as pd
 
 from robustreg._arguments import listed, warn
 from robustreg._progress import progress
+from robustreg._solvers.huber.censored import censored_root
+from robustreg._solvers.huber.default import MOST_EXCESS, level_for
 from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.losses import Huber
 from robustreg._solvers.sparse.debias import debias
 from robustreg._solvers.sparse.fit import LossName, make_loss
-from robustreg._typing import Floats, Label
+from robustreg._typing import Each, Floats, Label
 from robustreg.base.linear_results import LinearResults, RowData, per_row, statistic
 from robustreg.exceptions import InferenceWarning
+from robustreg.inference.huber import skew_scores
 from robustreg.inference.intervals import SkewIntervals
 from robustreg.models.adaptive_huber.regularized import columns_named, row_weights
 from robustreg.models.adaptive_huber.results import MAD_WAS_ZERO, second_step_entries
@@ -124,12 +128,22 @@ class RegularizedResults(LinearResults):
             raise ValueError("terms must not include the intercept, which has no debiased interval")
         if not wanted:
             raise ValueError("No column is selected, so name the ones to debias in terms")
+        resid, loss = self.rows.resid, make_loss(self.loss, self.tau)
+        (counts, sampling), skew = row_weights(self.model), np.zeros(len(resid))
+        if self.norm == "MeanHuber" and self.loss == "huber":
+            # The fit's tau suits all coefficients together. One alone needs the larger tau of a mean.
+            resid, level = self.resid, float(level_for(self.model.endog, sampling, counts))
+            loss = Huber(max(censored_root(resid, level, counts * sampling), self.tau))
+            excess = (resid - loss.psi(resid)).clip(-MOST_EXCESS * loss.c, MOST_EXCESS * loss.c)
+            skew = skew_scores(loss.psi(resid), loss.c) + excess
         with progress("debias", len(wanted)) as bar:
-            shifts, errors = debias(
+            shifts, errors, allowances = debias(
                 self.model.exog,
-                *row_weights(self.model),
-                self.rows.resid,
-                make_loss(self.loss, self.tau),
+                counts,
+                sampling,
+                resid,
+                skew,
+                loss,
                 len(self._support),
                 self.penalty_weights == 0,
                 wanted,
@@ -143,7 +157,7 @@ class RegularizedResults(LinearResults):
                 InferenceWarning,
             )
         return DebiasedResults(
-            params=pd.Series(self.params[wanted] + shifts, index), bse=pd.Series(errors, index)
+            params=pd.Series(self.params[wanted] + shifts, index), bse=pd.Series(errors, index), allowance=allowances
         )
 
     def summary(self, yname: str | None = None, title: str | None = None) -> Summary:
@@ -219,10 +233,13 @@ class DebiasedResults:
     Attributes
     ----------
     params, bse, pvalues : Series
+    allowance : ndarray
+        Each interval's stretch for skew, after the default fit.
     """
 
     params: pd.Series
     bse: pd.Series
+    allowance: Each = 0.0
 
     @property
     def pvalues(self) -> pd.Series:
@@ -249,5 +266,5 @@ class DebiasedResults:
     @property
     def _intervals(self) -> SkewIntervals:
         return SkewIntervals(
-            effect=self.params.to_numpy(), se=self.bse.to_numpy(), allowance=0.0, df=np.inf
+            effect=self.params.to_numpy(), se=self.bse.to_numpy(), allowance=self.allowance, df=np.inf
         )
