@@ -84,6 +84,17 @@ def test_covariance_entries_written_out(n):
     assert np.isnan(rr.adaptive_cov(X).cov).sum() == 12
 
 
+def test_covariance_entries_solved_on_their_tails():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 2, 150)
+    X = np.column_stack(
+        [x, -x, rng.normal(size=150), rng.poisson(1, 150), x > 1, np.r_[1e9, x[1:]]]
+    )
+    found = rr.adaptive_cov(X, psd=False).cov
+    for j, k in np.ndindex(6, 6):
+        assert_allclose(found[j, k], entry(X[:, j], X[:, k], 6), 1e-7)
+
+
 def test_covariance_is_semidefinite_keeps_variances_and_flags_a_constant():
     frame = (
         pd.DataFrame(np.random.default_rng(0).standard_t(2, (25, 30)))

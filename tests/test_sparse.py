@@ -166,9 +166,9 @@ def test_refitted_tau_solves_equation_27(monkeypatch):
         tuning.Tuner, "fit_at", lambda *args: fits.append(original(*args)) or fits[-1]
     )
     y, design = wide(n=101)
-    tau = rr.AdaptiveHuberRLM(y, design).fit_regularized("one-step").tau / stats.median_abs_deviation(
-        y, scale="normal"
-    )
+    tau = rr.AdaptiveHuberRLM(y, design).fit_regularized(
+        "one-step"
+    ).tau / stats.median_abs_deviation(y, scale="normal")
     halves, total = fits[-3:-1], 0
     assert sorted([*halves[0].rows, *halves[1].rows]) == list(range(101))
     for fit, other in zip(halves, halves[::-1], strict=True):

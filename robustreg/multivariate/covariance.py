@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from robustreg._arguments import Seed, check_flag, generator, warn
 from robustreg._data.many import NanPolicy, Variables
 from robustreg._progress import progress
 from robustreg._solvers.huber.means import huber_locations
+from robustreg._solvers.huber.search import Solution
 from robustreg._solvers.linalg.sums import blocks, keep_temporaries
 from robustreg._solvers.order import median
 from robustreg._typing import Bools, Floats, Ints
@@ -19,6 +21,13 @@ from robustreg.exceptions import ConvergenceWarning, DataError
 
 MOST_ROWS_FOR_ALL_PAIRS = 400
 PARTNERS = 20
+# Fewer products than the level are clipped, and seldom over this share of it at one end.
+KEPT_AT_END = 0.5
+LEAST_IN_MIDDLE = 1000
+# Tau is commonly about this many times the spread of the products between those ends.
+FIRST_TAU = 8
+# The solver sees only the ends of each entry's products, so it can take this many blocks of them.
+BLOCKS_AT_ONCE = 8
 MOST_COLUMNS = 10_000
 
 
@@ -127,29 +136,63 @@ def _entries(variables: Variables, order: Ints) -> tuple[Floats, Floats, Floats]
     cov, tau = np.full((2, size, size), np.nan)
     converged = True
 
-    def fill(j: int, others: Ints | list[int], own: Floats, theirs: Floats) -> bool:
-        products = _differences(theirs)
-        products *= own / 2
-        level = len(own) * _level_share(theirs.shape[1], size)
-        found = huber_locations(products.T, level)
+    def fill(j: int, others: Ints, own: Floats, theirs: Floats, n_rows: int) -> bool:
+        found = _locations(own / 2, theirs, len(own) * _level_share(n_rows, size))
         cov[j, others], tau[j, others] = cov[others, j], tau[others, j] = found.params, found.tau
+        bar.update(len(others))
         return bool(np.all(found.converged))
 
     keep_temporaries()
-    with progress("covariance", size) as bar:
-        for j in range(size):
-            together = np.flatnonzero(is_complete[: j + 1] & is_complete[j])
-            own = _differences(columns[[j]])[0]
-            for at in blocks(len(together), len(own), least=1):
-                converged &= fill(j, together[at], own, columns[together[at]])
-            for k in np.setdiff1d(np.arange(j + 1), together) if variables.omit else ():
+    complete, n_pairs = np.flatnonzero(is_complete), _differences(columns[:1]).size
+    total = math.comb((size if variables.omit else len(complete)) + 1, 2)
+    with progress("covariance", total, " entries") as bar:
+        for at in blocks(len(complete), n_pairs // BLOCKS_AT_ONCE + 1, least=1):
+            others, theirs = complete[at], _differences(columns[complete[at]])
+            for count, j in enumerate(complete[at.start :], 1):
+                own = _differences(columns[[j]])[0]
+                converged &= fill(j, others[:count], own, theirs[:count], len(order))
+        for j, k in combinations_with_replacement(range(size), 2) if variables.omit else ():
+            if not is_complete[j] & is_complete[k]:
                 both = columns[[j, k]][:, ~np.isnan(columns[j] + columns[k])]
-                if both.shape[1] >= 3 and _level_share(both.shape[1], size) < 1:
-                    converged &= fill(j, [k], _differences(both[:1])[0], both[1:])
-            bar.update()
+                if (n_rows := both.shape[1]) >= 3 and _level_share(n_rows, size) < 1:
+                    gaps = _differences(both)
+                    converged &= fill(j, np.array([k]), gaps[0], gaps[1:], n_rows)
     if not converged:
         warn("The equations of some entries were not solved to tolerance", ConvergenceWarning)
     return cov, tau, units
+
+
+def _locations(own: Floats, theirs: Floats, level: float, kept: float = KEPT_AT_END) -> Solution:
+    """The adaptive mean of `own` times each row of `theirs`.
+
+    The products at each end are kept, and two stand in for the rest, with their mean and spread.
+    That is exact unless some of the rest are clipped, and then more are kept.
+    """
+    count = math.ceil(level * kept)
+    if (n_middle := len(own) - 2 * count) < LEAST_IN_MIDDLE:
+        return huber_locations((theirs * own).T, level)
+    values, products = np.empty((len(theirs), 2 * count + 2)), np.empty(len(own))
+    low, middle, high = np.split(products, [count, -count])
+    for row, gaps in zip(values, theirs, strict=True):
+        np.multiply(own, gaps, out=products)
+        products.partition(count)
+        products[count:].partition(-count)
+        row[:count], row[count:-2] = low, high
+        mean = middle.sum() / n_middle
+        spread = math.sqrt(max(middle @ middle / n_middle - mean**2, 0))
+        row[-2:] = mean - spread, mean + spread
+    weights = np.ones_like(values)
+    weights[:, -2:] = n_middle / 2
+    squares = np.minimum(values**2, (FIRST_TAU * np.diff(values[:, -2:]) / 2) ** 2)
+    found = huber_locations(
+        values.T, level, weights.T, (np.vecdot(squares, weights) / level) ** 0.5
+    )
+    edges = [found.resid[:count].max(axis=0), found.resid[count:-2].min(axis=0), *found.resid[-2:]]
+    if (redo := ~(np.abs(edges).max(axis=0) <= found.tau)).any():
+        again = _locations(own, theirs[redo], level, 2 * kept)
+        for name in ("params", "tau", "converged"):
+            getattr(found, name)[redo] = getattr(again, name)
+    return found
 
 
 def _differences(columns: Floats) -> Floats:

@@ -99,15 +99,17 @@ def column_means(
     return means
 
 
-def huber_locations(values: Floats, z: Each, weights: Floats | None = None) -> Solution:
-    """Each column's adaptive mean. `weights` are 0 or 1. The residuals may be in another order."""
+def huber_locations(
+    values: Floats, z: Each, weights: Floats | None = None, tau: Floats | None = None
+) -> Solution:
+    """Each column's adaptive mean. Without `weights`, the residuals may be in another order."""
     if values.shape[1] == 1 and weights is None:  # quicker than a batch of one
         fit = solve(Constant(None, len(values)), values[:, 0], Censored(0, np.ravel(z)[0]))
         return Solution(*(np.asarray(each)[..., None] for each in fit))
     if weights is None and len(values) < MOST_ROWS_SORTED:
         values = np.sort(values.T).T
     design = Constant(weights, len(values) if weights is None else weights.sum(axis=0))
-    return solve(design, values, Censored(0, z))
+    return solve(design, values, Censored(0, z), tau=tau)
 
 
 def _one_mean(x: Floats, method: MeanMethod, z: float | None) -> tuple[float, float, bool]:

@@ -216,7 +216,9 @@ class Tuner:
         """Tuned on the rows that tau might clip, with stand-ins for each fold's other rows."""
         columns, y, weights = self.problem.columns, self.problem.y, self.weights
         limit = censored_root(y, level, weights) or np.inf
-        pilot = np.linalg.lstsq(gram(columns.T, weights), columns @ (weights * y.clip(-limit, limit)))
+        pilot = np.linalg.lstsq(
+            gram(columns.T, weights), columns @ (weights * y.clip(-limit, limit))
+        )
         resid = y - pilot[0] @ columns
         is_far = np.abs(resid) > censored_root(resid, KEPT_LEVELS * level, weights)
         rows, held_out = [np.vstack([columns[:, is_far], y[is_far]]).T], folds * self.sampling
@@ -225,7 +227,9 @@ class Tuner:
             if len(near := np.flatnonzero(fold * ~is_far)):
                 part = np.vstack([np.ones(len(near)), columns.take(near, 1), y[near]]).T
                 rows.append(stand_ins(qr_triangle(part, fold[near]), fold[near].sum()))
-                sizes.append(np.outer(own, np.full(len(rows[-1]), fold[near].sum() / len(rows[-1]))))
+                sizes.append(
+                    np.outer(own, np.full(len(rows[-1]), fold[near].sum() / len(rows[-1])))
+                )
         few, folds = np.vstack(rows).T.copy(), np.hstack(sizes)
         problem, counts = replace(self.problem, columns=few[:-1], y=few[-1]), folds.sum(axis=0)
         tuner = replace(self, problem=problem, counts=counts, sampling=np.ones(len(counts)))

@@ -157,7 +157,9 @@ class RegularizedResults(LinearResults):
                 InferenceWarning,
             )
         return DebiasedResults(
-            params=pd.Series(self.params[wanted] + shifts, index), bse=pd.Series(errors, index), allowance=allowances
+            params=pd.Series(self.params[wanted] + shifts, index),
+            bse=pd.Series(errors, index),
+            allowance=allowances,
         )
 
     def summary(self, yname: str | None = None, title: str | None = None) -> Summary:
@@ -266,5 +268,8 @@ class DebiasedResults:
     @property
     def _intervals(self) -> SkewIntervals:
         return SkewIntervals(
-            effect=self.params.to_numpy(), se=self.bse.to_numpy(), allowance=self.allowance, df=np.inf
+            effect=self.params.to_numpy(),
+            se=self.bse.to_numpy(),
+            allowance=self.allowance,
+            df=np.inf,
         )
