@@ -254,6 +254,58 @@ def test_debiased_intervals_cover():
     assert np.mean(covered) > 0.87
 
 
+def test_default_intervals_cover_under_skewed_errors_of_uneven_spread():
+    covered = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-1.5, 1.5, (200, 12))
+        y = 2 * X[:, 0] + (rng.lognormal(0, 1, 200) - np.exp(0.5)) * np.exp(
+            X[:, :2].sum(axis=1) * 0.7
+        )
+        fit = rr.AdaptiveHuberRLM(y, sm.add_constant(X)).fit_regularized(cv=3, alpha=0.05)
+        low, high = fit.debias(["x1", "x2"]).conf_int().to_numpy().T
+        covered.append((low < [2, 0]) & (high > [2, 0]))
+    assert np.mean(covered) >= 0.88
+
+
+@pytest.mark.parametrize(("sigma", "most"), [(1.5, 0.6), (0, 1.02)])
+def test_default_beside_the_lasso(sigma, most):
+    truth, errors = np.r_[np.full(21, 3.0), np.zeros(980)], []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        design, noise = sm.add_constant(rng.uniform(-1.5, 1.5, (250, 1000))), rng.normal(size=250)
+        y = design @ truth + (np.exp(sigma * noise) - np.exp(sigma**2 / 2) if sigma else noise)
+        fits = [
+            rr.AdaptiveHuberRLM(y, design, M).fit_regularized() for M in (None, FixedHuber(1e9))
+        ]
+        errors.append([np.linalg.norm(fit.params - truth) for fit in fits])
+    ours, lasso = np.mean(errors, axis=0)
+    assert ours <= most * lasso
+
+
+def test_default_clips_nothing_of_a_binary_response():
+    y, design = wide(n=200, d=5)
+    assert rr.AdaptiveHuberRLM(1.0 * (y > 14), design).fit_regularized().n_clipped == 0
+
+
+@pytest.mark.parametrize("penalty", ["l1", "mcp"])
+def test_tall_fits_tuned_on_few_rows_are_those_tuned_on_all(penalty):
+    y, design = wide(n=2000, d=8)
+    design, y[0] = np.column_stack([design, design[:, 4], 0 * y]), 1e300
+    weights = {"weights": np.linspace(1, 2, 2000), "freq_weights": 1 + np.arange(2000) % 2}
+    fit = rr.AdaptiveHuberRLM(y, design, **weights).fit_regularized(penalty=penalty)
+    model = rr.AdaptiveHuberRLM(y, design, FixedHuber(fit.tau), **weights)
+    whole = model.fit_regularized(penalty=penalty)
+    assert_allclose(fit.alpha, whole.alpha, 1e-3)
+    assert_allclose(fit.fittedvalues, whole.fittedvalues, atol=1e-3)
+    plain = rr.AdaptiveHuberRLM(y, design).fit_regularized("one-step", penalty=penalty)
+    assert_optimal(
+        y, design[:, :-1], plain.params[:-1], FixedHuber(plain.tau).psi, plain.alpha, penalty
+    )
+    errors = y - design[:, 1:4] @ [4, -4, 4]
+    assert_allclose(plain.tau, rr.adaptive_mean(errors, z=np.log(2000 * 9)).tau, 0.11)
+
+
 def test_constant_and_duplicated_columns():
     y, design = wide()
     padded = np.column_stack([design, np.zeros(60), np.full(60, 7.0), design[:, 1:3]])

@@ -29,6 +29,8 @@ FIRST_TAU = 8
 # The solver sees only the ends of each entry's products, so it can take this many blocks of them.
 BLOCKS_AT_ONCE = 8
 MOST_COLUMNS = 10_000
+# Gaps are capped here, so that the squares of their products stay in range.
+WIDEST_GAP = 1e60
 
 
 @dataclass(frozen=True)
@@ -203,7 +205,7 @@ def _differences(columns: Floats) -> Floats:
     circle = np.hstack([columns[:, 1:], columns[:, :reach]])
     gaps = sliding_window_view(circle, n_rows, axis=1) - columns[:, None, :]
     gaps = np.ascontiguousarray(gaps).reshape(len(columns), -1)[:, :n_pairs]
-    return gaps if np.abs(columns).max() < 1e60 else gaps.clip(-1e60, 1e60)
+    return gaps if np.abs(columns).max() < WIDEST_GAP else gaps.clip(-WIDEST_GAP, WIDEST_GAP)
 
 
 def _typical_gap(column: Floats) -> float:

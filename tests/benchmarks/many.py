@@ -1,5 +1,6 @@
 """Many parameters at once: python tests/benchmarks/many.py"""
 
+import math
 import subprocess
 
 import numpy as np
@@ -57,6 +58,11 @@ def jobs(errors):
     }
 
 
+def covariance_seconds(errors, size):
+    X = draw(errors, 200, size)
+    return seconds({"ours": lambda: rr.adaptive_cov(X)}, least=1)["ours"] / math.comb(size + 1, 2)
+
+
 def gene_seconds(errors):
     Y, data = draw(errors, 12, 20_000), {"group": np.repeat([*"ab"], 6), "batch": [*"uvw"] * 4}
 
@@ -74,6 +80,11 @@ if __name__ == "__main__":
             seconds({"ours": case[work][0], "theirs": case[work][1]}, least=3) for case in cases
         ]
         report(work, [run["ours"] / run["theirs"] for run in runs], unit, target)
+    pairs = draw("t2.5", 465, 19_900)
+    each_entry = seconds({"medians": lambda: np.median(pairs, axis=1)})["medians"] / len(pairs)
+    for size in (300, 1000):
+        ratios = [covariance_seconds(errors, size) / each_entry for errors in ERRORS]
+        report(f"an entry of a covariance of 200 x {size:,}", ratios, "np.median of 19,900", 1.25)
     limma = float(subprocess.check_output(["Rscript", "-e", LIMMA]))
     ratios = [gene_seconds(errors) / limma for errors in ERRORS]
     report("moderated test of 20,000 genes x 12 samples", ratios, "limma's lmFit and eBayes", 1)

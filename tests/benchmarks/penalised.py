@@ -61,9 +61,20 @@ def jobs(n, d, errors, correlation):
     }
 
 
+def tall_jobs(errors):
+    y, design = simulate(200_000, 8, errors, 0.5)
+    return {
+        "default": lambda: rr.AdaptiveHuberRLM(y, design).fit_regularized(),
+        "LassoCV": lambda: LassoCV(cv=5).fit(design[:, 1:], y),
+    }
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")
     header()
+    runs = [seconds(tall_jobs(errors), least=3) for errors in ERRORS]
+    ratios = [run["default"] / run["LassoCV"] for run in runs]
+    report("default fit, 200,000 x 8, correlation 0.5", ratios, "LassoCV", 2)
     for n in map(int, sys.argv[1:] or SIZES):
         for correlation in (0, 0.7):
             cases = [jobs(n, SIZES[n], errors, correlation) for errors in ERRORS]

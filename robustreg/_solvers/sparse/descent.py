@@ -15,7 +15,8 @@ from robustreg._solvers.sparse.systems import Direct, Wide
 from robustreg._typing import Each, Floats, Ints
 
 MAX_STEPS = 2000
-LEAST_DAMPING = 1e-10
+# Damping rises fast when a step fails and falls slowly after. Past the most, no step can help.
+LEAST_DAMPING, MOST_DAMPING, RISE, FALL = 1e-10, 1e12, 100, 10
 
 
 def descend(
@@ -68,12 +69,12 @@ def descend(
             change = shares.dot(loss.change(resid, shift))
             if change + penalty.change(size, np.abs(coef + step)) < 0:
                 break
-            is_bold, damping = False, damping * (1 if is_bold else 100)
-            if damping > 1e12:
+            is_bold, damping = False, damping * (1 if is_bold else RISE)
+            if damping > MOST_DAMPING:
                 return coef, resid, False
         coef, resid = coef + step, resid - shift
         may_enter = is_bold = length > 0.5
-        damping = max(damping / 10, LEAST_DAMPING)
+        damping = max(damping / FALL, LEAST_DAMPING)
     return coef, resid, False
 
 

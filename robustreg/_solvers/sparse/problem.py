@@ -16,8 +16,12 @@ from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.systems import Direct
 from robustreg._typing import Bools, Floats, Ints
 
-TOLERANCE = 1e-6
-ROUNDING = 1e-11
+# The optimality conditions hold to this share of alpha, plus what rounding leaves in a score.
+TOLERANCE, ROUNDING = 1e-6, 1e-11
+# A pure ridge counts as a lasso this weak, so that its path has a start.
+RIDGE_AS_LASSO = 1e-3
+# Steps down the path, short enough to follow a local minimum, end at this share of its start.
+CONCAVE_RATIO, CONVEX_RATIO, PATH_END = 0.95, 0.7, 1e-4
 MAX_ROUNDS = 200
 # The search for an implicit constant costs the cube of this.
 MOST_DUMMIES = 2000
@@ -110,8 +114,8 @@ class Problem:
 
     @cached_property
     def strength(self) -> Floats:
-        """What each column's score is measured against. A pure ridge counts as a weak lasso."""
-        return np.maximum(self.penalty.level, 1e-3 * self.penalty.ridge)
+        """What each column's score is measured against."""
+        return np.maximum(self.penalty.level, RIDGE_AS_LASSO * self.penalty.ridge)
 
     @cached_property
     def unpenalised(self) -> Ints:
@@ -240,8 +244,8 @@ def move_to(fits: Sequence[Fit], alpha: float) -> None:
 
 def approach(fit: Fit, alpha: float) -> None:
     """Reach `alpha` by steps down the path, which also selects a concave penalty's local minimum."""
-    ratio = 0.95 if fit.problem.penalty.is_concave else 0.7
-    floor = max(alpha, 1e-4 * fit.alpha)
+    ratio = CONCAVE_RATIO if fit.problem.penalty.is_concave else CONVEX_RATIO
+    floor = max(alpha, PATH_END * fit.alpha)
     while fit.alpha * ratio > floor:
         move_to([fit], fit.alpha * ratio)
     move_to([fit], alpha)

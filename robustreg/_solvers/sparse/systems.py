@@ -10,6 +10,8 @@ from robustreg._typing import Each, Floats, Ints
 
 # Below this many coefficients a fresh Hessian is cheaper than an update.
 WORTH_UPDATING = 48
+# The wide form divides by the diagonal, and would lose its digits to a smaller one.
+LEAST_DIAGONAL = 1e-7
 
 
 class Direct:
@@ -67,7 +69,7 @@ class Wide:
 
     def solve(self, rows: Ints | None, diagonal: Floats, gap: Floats) -> Floats:
         at = self.free if rows is None else self.free[rows]
-        inverse = self._padded(at, 1 / np.maximum(diagonal, 1e-7))
+        inverse = self._padded(at, 1 / np.maximum(diagonal, LEAST_DIAGONAL))
         scaled = self._padded(at, gap) * inverse
         factor = _factor(gram(self.columns, inverse) * np.outer(self.root, self.root), 1.0)
         dual = dpotrs(factor, self.root * scaled.dot(self.columns))[0]

@@ -23,8 +23,8 @@ GRID_RATIO = 0.01 ** (1 / 99)
 GRID_SIZE = 250
 # It stops this many alphas past the least error, once that is clearly behind.
 PATIENCE = 10
-# With this many rows for each column the choice of alpha hardly matters, so the grid is coarser.
-TALL, TALL_STRIDE = 100, 5
+# With this many rows in all and for each column, alpha hardly matters, so the grid is coarser.
+TALL_ROWS, TALL, TALL_STRIDE = 1000, 100, 5
 # Tau is noisier than this from one split of the data to the next.
 TAU_TOLERANCE = 0.1
 MAX_TAU_ROUNDS = 8
@@ -36,6 +36,10 @@ KEPT_LEVELS = 16
 MOST_ADDED = 0.2
 # However many columns a fit selects, it is left this share of its degrees of freedom.
 LEAST_ROOM = 0.1
+# Lepski's grid starts at this many MADs of the response, which clips next to nothing.
+TOP_MADS = 4
+# An alpha that is tied to psi is solved to this share. Under the second share, the fit is exact.
+ALPHA_TOLERANCE, EXACT_ALPHA, MAX_ALPHA_ROUNDS = 0.01, 1e-3, 100
 
 
 class Curve(NamedTuple):
@@ -76,7 +80,7 @@ class Tuner:
 
     @property
     def is_tall(self) -> bool:
-        return self.counts.sum() >= TALL * max(self.n_slopes, 10)
+        return self.counts.sum() >= max(TALL * self.n_slopes, TALL_ROWS)
 
     def at(self, tau: float) -> Problem:
         return self.problem.with_loss(Huber(tau))
@@ -259,7 +263,7 @@ class Tuner:
     def lepski(self) -> tuple[Fit, Floats]:
         """The chosen fit, and the grid of taus."""
         nobs, log_d = self.counts.sum(), np.log(max(self.n_slopes, 2))
-        top = 4 * mad(self.first_residuals(), self.weights)
+        top = TOP_MADS * mad(self.first_residuals(), self.weights)
         fits: list[Fit] = []
         pilot = None
         while (tau := top / STEP ** len(fits)) > LEAST_TAU:
@@ -297,11 +301,11 @@ def lepski_multiple(nobs: float, n_slopes: int) -> float:
 
 
 def scale_alpha(fit: Fit, multiple: float) -> None:
-    """Solve with alpha equal to `multiple` times the fit's own root mean square of psi, to 1%."""
-    least = 1e-3 * multiple * fit.spread()  # where the fit is heading for an exact one
+    """Solve with alpha equal to `multiple` times the fit's own root mean square of psi."""
+    least = EXACT_ALPHA * multiple * fit.spread()
     approach(fit, multiple * fit.spread())
-    for _ in range(100):
+    for _ in range(MAX_ALPHA_ROUNDS):
         alpha = multiple * fit.spread()
-        if abs(alpha - fit.alpha) <= 0.01 * fit.alpha or alpha < least:
+        if abs(alpha - fit.alpha) <= ALPHA_TOLERANCE * fit.alpha or alpha < least:
             break
         move_to([fit], alpha)
