@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import statsmodels.api as sm
 from joblib import Parallel, delayed
-from laws import PAPER_ERRORS
+from laws import PAPER_ERRORS, lognormal
 from sklearn.linear_model import LassoCV
 
 import robustreg as rr
@@ -44,6 +44,19 @@ def one_sample(errors, seed):
     return [measures(params) for params in estimates], covered
 
 
+def uneven_coverage(sigma, seed):
+    """200 x 100. The errors' spread varies 67-fold with x1, whose slope is 2, and x8, whose is 0."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1.5, 1.5, (200, 100))
+    errors = lognormal(rng, 200, sigma) * np.exp(0.7 * (X[:, 0] + X[:, 7])) / 2
+    covered = []
+    for norm in (None, rr.norms.FixedHuber(1e9)):
+        model = rr.AdaptiveHuberRLM(2 * X[:, :5].sum(axis=1) + errors, sm.add_constant(X), norm)
+        low, high = model.fit_regularized().debias(["x1", "x8"]).conf_int().to_numpy().T
+        covered.append(np.mean((low <= [2, 0]) & (high >= [2, 0])))
+    return covered
+
+
 if __name__ == "__main__":
     samples = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     print("| Errors | Fit | l1 error | l2 error | False positives | False negatives |")
@@ -58,3 +71,6 @@ if __name__ == "__main__":
             print(f"| {errors} | {name} | {ratios} | {extra:.1f} | {missed:.2f} |", flush=True)
     for errors, (signal, null) in coverage.items():
         print(f"{errors}: debiased intervals cover {signal:.1%} of signals, {null:.1%} of zeros")
+    for sigma in (1, 1.5):
+        ours, lasso = np.mean([uneven_coverage(sigma, seed) for seed in range(samples)], axis=0)
+        print(f"uneven lognormal(0, {sigma}): the default's cover {ours:.1%}, the lasso's {lasso:.1%}")
