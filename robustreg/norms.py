@@ -296,7 +296,7 @@ class CrossValidatedHuber(HuberNorm):
     def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
         raise TypeError(
             "A penalised fit cross-validates alpha and cannot take M=CrossValidatedHuber; leave M "
-            "out for refitted cross-validation of tau."
+            "out, and tau is set by held-out residuals."
         )
 
 
