@@ -73,4 +73,6 @@ if __name__ == "__main__":
         print(f"{errors}: debiased intervals cover {signal:.1%} of signals, {null:.1%} of zeros")
     for sigma in (1, 1.5):
         ours, lasso = np.mean([uneven_coverage(sigma, seed) for seed in range(samples)], axis=0)
-        print(f"uneven lognormal(0, {sigma}): the default's cover {ours:.1%}, the lasso's {lasso:.1%}")
+        print(
+            f"uneven lognormal(0, {sigma}): the default's cover {ours:.1%}, the lasso's {lasso:.1%}"
+        )

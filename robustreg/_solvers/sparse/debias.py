@@ -31,7 +31,8 @@ def debias(
 ) -> Floats:
     """For each wanted column, the shift of its coefficient, the standard error and the allowance.
 
-    `skew` has each row's part in the last. All are NaN for a column that is constant or that the others reproduce.
+    `skew` has each row's part in the last. All are NaN for a column that is constant or that the
+    others reproduce.
     """
     weights, nobs = counts * sampling, counts.sum()
     design = standardise(matrix, weights)

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers import losses
+from robustreg._solvers.huber.censored import count_untied, mean_level
 from robustreg._solvers.huber.fit import correct_intercept
 from robustreg._solvers.huber.lepski import Lepski
-from robustreg._solvers.huber.level import count_untied, mean_level
 from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty

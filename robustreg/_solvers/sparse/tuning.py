@@ -213,7 +213,7 @@ class Tuner:
         resid, weights = self.first_residuals(), self.weights
         if pilot := self.held_out_tau(lambda *rows: HUBER_95 * mad(*rows), folds, concave):
             resid, weights = pilot[1].resid, pilot[1].weights
-            level += min(np.count_nonzero(pilot[1].coef), MOST_ADDED * n_untied)
+            level += min(int(np.count_nonzero(pilot[1].coef)), MOST_ADDED * n_untied)
         return censored_root(resid, level, weights) or 1.0
 
     def tall_tau(self, level: float, folds: Floats) -> tuple[float, Curve]:
