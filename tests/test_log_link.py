@@ -20,6 +20,7 @@ from robustreg.exceptions import (
     InferenceWarning,
     MissingDataError,
 )
+from robustreg.inference.covariances.bootstrap import Bootstrap
 
 FORMULA = "cost ~ x + z + g"
 PLAIN = rr.norms.FixedHuber(1e12)
@@ -60,6 +61,8 @@ def test_with_nothing_clipped_it_is_statsmodels_glm(costs, family, cov_type):
     wanted = theirs.get_prediction(**new).summary_frame()
     assert_allclose(ours.get_prediction(**new).summary_frame(), wanted, 1e-5)
     assert_allclose(ours.resid, theirs.resid_response, 1e-5)
+    assert_allclose(ours.resid_pearson, theirs.resid_pearson, 1e-5)
+    assert_allclose(ours.model.predict(ours.params), theirs.mu, 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -177,18 +180,19 @@ def test_frequency_weights_repeat_rows(costs, family):
     )
 
 
-def test_a_replicate_is_the_fit_to_its_rows(panel):
-    formula = "count ~ x + z | firm"
-    fit = smf.adaptive_glm(formula, panel, exposure="w").fit("bootstrap", {"n_boot": 2})
-    rows = fit.model.data.frame
-    counts = np.random.default_rng(0).multinomial(len(rows), np.full(len(rows), 1 / len(rows)))
-    counts[rows.groupby("firm").cumcount() < 2] += 2  # so that no row is a singleton
-    counts[(rows.firm == rows.firm.iloc[0]) & (rows["count"] > 0)] = 0
-    changes, converged = fit.refit(fit.model.design.reweighted(1.0 * counts[:, None]))
-    wanted = smf.adaptive_glm(formula, rows, exposure="w", freq_weights=counts).fit()
-    assert wanted.n_separated
-    assert converged.all()
-    assert_allclose(fit.params + changes[:, 0], wanted.params, 1e-5)
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("formula", [FORMULA, "cost ~ x + z | site"])
+def test_a_replicate_is_the_fit_to_its_rows(costs, family, formula, weights, monkeypatch):
+    counts = np.random.default_rng(0).poisson(1, len(costs)) * 1.0
+    counts[(costs.site == 0) & (costs.cost > 0)] = 0
+    counts[[0, 35, 6]] = 1  # so the first site draws only zeros
+    costs.loc[6, "cost"] = 2e4
+    monkeypatch.setattr(Bootstrap, "draw", lambda *_: (np.column_stack([counts, costs.f]), None))
+    given = {"family": family, "exposure": "k", "weights": weights}
+    fit = smf.adaptive_glm(formula, costs, **given).fit("bootstrap", {"n_boot": 2})
+    wanted = [smf.adaptive_glm(formula, costs, freq_weights=f, **given) for f in (counts, "f")]
+    assert wanted[0].dropped.n_separated or formula == FORMULA
+    assert_allclose(fit.replicates, [each.fit().params for each in wanted], 1e-4)
 
 
 def test_exposure_follows_its_rows(costs):
@@ -220,6 +224,9 @@ def test_a_formula_sees_the_callers_names(costs):
     [
         ("y ~ x", {}, DataError, "'y' is negative"),
         ("I(0 * y) ~ x", {}, DataError, "zero in every row"),
+        ("I(cost > 1e4) ~ x + z", {}, DataError, "but one"),
+        ("cost ~ x + offset(z)", {}, FormulaError, "pass offset="),
+        (FORMULA, {"exposure": np.nan}, DataError, "Every row lacks"),
         (FORMULA, {"exposure": "site"}, DataError, "exposure must be positive"),
         (FORMULA, {"offset": "months"}, DataError, "not a column"),
         (FORMULA, {"family": sm.families.Binomial()}, ValueError, "Binomial.*logit"),

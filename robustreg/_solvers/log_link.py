@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from robustreg._solvers.huber.censored import LEAST_LEVEL, censored_root
 from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
@@ -21,13 +22,16 @@ from robustreg._typing import Each, Flags, Floats, Picked
 
 POISSON, GAMMA = 1, 2
 MAX_STEPS, MAX_HALVINGS = 200, 60
-# The size of a step is the most that it moves a log mean. One below the first size is the last.
-# From the second, rows are clipped by the rule, and from the third, steps are extrapolated...
-TOLERANCE, NEAR, LINEAR = 1e-7, 0.1, 0.5
+# The size of a step is the most that it moves a log mean. Steps end when the next would be below this...
+TOLERANCE = 1e-7
+# ...at the last one's rate of shrinking, or at best these. Only Poisson's steps are nearly Newton's.
+BEST_RATES = {POISSON: 0.01, GAMMA: 1.0}
+# Below the first size, rows are clipped by the rule. Below the second, steps are extrapolated...
+NEAR, LINEAR = 0.1, 0.5
 # ...from this many earlier ones.
 MEMORY = 4
-# Means are kept within this many powers of e of the largest, so that their squares stay in range.
-RANGE = 100.0
+# Log means count as at most this far from 0, so that the squares of means stay in range.
+RANGE = 230.0
 # With less than this share of its curvature left, a direction is held by the ridge alone.
 FADED = 10 * RIDGE
 
@@ -74,7 +78,7 @@ class LogLinear:
         return max(level * float(np.average(self.y > 0, weights=self.counts)), LEAST_LEVEL)
 
     def at(self, linear: Floats, y: Floats) -> Working:
-        mean = np.exp(np.maximum(linear, linear.max() - RANGE))
+        mean = np.exp(linear.clip(-RANGE, RANGE))
         design, sampling, unit = self.design, self.sampling, 1.0
         if self.power == POISSON:
             unit = float(np.average(mean, weights=design.weights))
@@ -100,8 +104,12 @@ class LogLinear:
         for _ in range(MAX_STEPS):
             work = self.at(linear, self.y)
             fit, last_step, last_size = self._clip(work, level), step, size
-            step = -work.design.residuals(np.zeros(len(linear)), fit.params)
-            if not (size := np.abs(step).max()) > TOLERANCE:
+            step = _fitted(work.design, fit.params, len(linear))
+            size = np.abs(step).max()
+            if (
+                not (left := size * np.clip(size / last_size, BEST_RATES[self.power], 1))
+                > TOLERANCE
+            ):
                 linear = linear + step
                 break
             is_swinging = size > last_size / 2 and step @ last_step < 0
@@ -119,7 +127,7 @@ class LogLinear:
             tau=fit.tau * work.unit,
             pulled=np.where(fit.pulled == fit.resid[fit.rows], resid[fit.rows], fit.pulled * mean),
             limits=fit.limits * mean,
-            converged=bool(size <= TOLERANCE and fit.converged and not self._has_faded(work)),
+            converged=bool(left <= TOLERANCE and fit.converged and not self._has_faded(work)),
             exact=np.abs(np.append(np.delete(fit.resid, fit.rows), fit.pulled)).max() < TOLERANCE,
         )
 
@@ -159,7 +167,9 @@ class LogLinear:
     def _clip(self, work: Working, level: float) -> MeanFit:
         design, resid, sampling = work.design, work.resid, work.sampling
         if self.tau is None:
-            return fit_mean(design, resid, sampling, level, design.fit(0 * resid))
+            n_effects = sum(design.effects.sizes) if isinstance(design, Absorbed) else 0
+            start = np.zeros(len(columns_of(design).gram) + n_effects)
+            return fit_mean(design, resid, sampling, level, start)
         tau, scales = self.tau / work.unit, weigh(np.ones(len(resid)), sampling)
         params = design.fit(resid)
         if np.abs(design.residuals(resid, params) * scales).max() > tau:
@@ -183,17 +193,27 @@ class LogLinear:
     def _rough(self, level: float) -> Floats:
         """The plain fit with the largest responses capped, so that none can throw the start."""
         y = np.minimum(self.y, censored_root(self.y, max(level, 2), self.counts) or np.inf)
-        exposure = np.exp(self.offset - np.max(self.offset))
-        guess = np.log(exposure * (y.mean() / np.mean(exposure))) - self.offset
-        linear = -self.design.residuals(np.zeros(len(y)), self.design.fit(guess + 0 * y))
-        linear += self.offset
+        linear: Floats = self.offset + np.zeros(len(y))
+        if self.design.constant is None:
+            guess = np.log(y.mean()) - special.logsumexp(linear, b=1 / len(y))
+            linear += _fitted(self.design, self.design.fit(np.full(len(y), guess)), len(y))
         for _ in range(MAX_STEPS):
-            work = self.at(linear, y)
-            step = -work.design.residuals(np.zeros(len(y)), work.design.fit(work.resid))
+            work = self.at(linear := self._levelled(linear, y), y)
+            step = _fitted(work.design, work.design.fit(work.resid), len(y))
             linear += self._shortened(work, step)
             if not np.abs(step).max() > NEAR:
                 break
-        return linear
+        return self._levelled(linear, y)
+
+    def _levelled(self, linear: Floats, y: Floats) -> Floats:
+        """With the best constant for each level of the largest absorbed factor, or for all rows."""
+        if (design := self.design).constant is None:
+            return linear
+        mean = np.exp(linear.clip(-RANGE, RANGE))
+        sides = (y, mean) if self.power == POISSON else (y / mean, np.ones(len(y)))
+        codes = design.effects.codes[0] if isinstance(design, Absorbed) else np.zeros(len(y), int)
+        above, below = (np.bincount(codes, weigh(each, design.weights)) for each in sides)
+        return linear + np.log(above / below).take(codes)
 
     def _shortened(self, work: Working, step: Floats) -> Floats:
         """Halved until it lowers the deviance of the responses behind the working residuals."""
@@ -207,6 +227,10 @@ class LogLinear:
                 break
             step = step / 2
         return step
+
+
+def _fitted(design: Columns | Absorbed, params: Floats, n_rows: int) -> Floats:
+    return design.residuals(np.zeros(n_rows), -params)
 
 
 def _extrapolated(points: list[Floats], steps: list[Floats], stride: float) -> Floats:

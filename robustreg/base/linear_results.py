@@ -195,7 +195,7 @@ class LinearResultsWrapper(wrapper.ResultsWrapper):
             ["params", "bse", "tvalues", "pvalues", "df_params", "classical_params"], "columns"
         ),
         **dict.fromkeys(["resid", "fittedvalues", "weights", "outlier_shifts"], "rows"),
-        **dict.fromkeys(["clipped", "flagged", "kept"], "rows"),
+        **dict.fromkeys(["clipped", "flagged", "kept", "resid_pearson"], "rows"),
         "normalized_cov_params": "cov",
         "replicates": "replicates",
     }

@@ -22,7 +22,7 @@ PANELS = {
 FIXEST = """
 d <- read.csv("{path}"); fixest::setFixest_nthreads(2)
 for (effects in c({effects})) cat(median(replicate(5, system.time(
-  fixest::se(fixest::feols(as.formula(paste("{slopes} |", effects)), d, cluster = ~unit)))[[3]])), "")
+  fixest::se(fixest::{function}(as.formula(paste("{slopes} |", effects)), d, cluster = ~unit)))[[3]])), "")
 """
 
 
@@ -50,11 +50,13 @@ def jobs(data, effects):
     return {"CR1": job("CR1", by_unit), "cluster": job("cluster", by_unit), "HC3": job()}
 
 
-def fixest_seconds(data):
+def fixest_seconds(data, function="feols", effects=None):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder) / "panel.csv", index=False)
-        effects = ", ".join(f'"{each}"' for each, _ in PANELS.values())
-        script = FIXEST.format(path=path, effects=effects, slopes=SLOPES)
+        effects = ", ".join(
+            f'"{each}"' for each in effects or [each for each, _ in PANELS.values()]
+        )
+        script = FIXEST.format(path=path, effects=effects, slopes=SLOPES, function=function)
         printed = subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout
     return [float(each) for each in printed.split()]
 

@@ -149,7 +149,8 @@ class _Binder(ast.NodeTransformer):
             self._keep(name, self.namespace[name], is_alone=node is self.root)
         elif name not in self.local and (node is self.root or not is_builtin):
             if node in self.callees:
-                raise FormulaError(f"{name!r} in {self.code} is not defined; import or define it.")
+                remedy = "pass offset= or exposure=" if name == "offset" else "import or define it"
+                raise FormulaError(f"{name!r} in {self.code} is not defined; {remedy}.")
             hint = suggest_column(str(name), self.table.labels)
             hint += " If it is a module, import it." if f"{name}." in self.code else ""
             raise FormulaError(

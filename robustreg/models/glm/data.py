@@ -6,6 +6,7 @@ from typing import Self, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from robustreg._data.arrays import as_vector, describe_rows, require_finite, to_pandas
 from robustreg._data.frames import Table
@@ -43,6 +44,11 @@ class LogLinkModel(NormModel):
             power=POWERS[self.family],
             tau=norm.tau if isinstance(norm, FixedHuber) else None,
         )
+
+    def predict(self, params: ArrayLike, exog: ArrayLike | None = None) -> Floats:
+        """``exp(exog @ params)``, and for the model's own rows with their exposure and offset."""
+        offset = 0 if exog is not None or self.offset is None else self.offset
+        return np.exp(super().predict(params, exog) + offset)
 
     def new_design(self, exog: object, transform: bool) -> tuple[Floats, pd.Index | None]:
         if self.dropped.whole is None or (self.observations.terms and not transform):
@@ -84,7 +90,7 @@ def read_offset(rows: Rows, given: Mapping[str, object], remedy: str | None) -> 
     """The "offset" plus the log of the "exposure". It is NaN where missing, if `remedy` is None."""
     total = np.zeros(len(rows))
     for name, value in given.items():
-        is_number = isinstance(value, Real)
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
         values = as_vector(rows.align([value] * len(rows) if is_number else value, name), name)
         require_finite(values, [name], rows.labels, remedy)
         if name == "exposure" and (absent := values <= 0).any():

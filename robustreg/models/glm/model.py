@@ -1,5 +1,6 @@
 """Poisson and gamma quasi-likelihood with a log link, with the most extreme scores pulled in."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import patsy
 from numpy.typing import ArrayLike
 from statsmodels.genmod import families
 
+from robustreg._arguments import check_count
 from robustreg._data.observations import Missing, Observations, missing_remedy
 from robustreg._typing import Options, State
 from robustreg.inference.covariances.base import Inference
@@ -84,8 +86,8 @@ class AdaptiveHuberGLM(LogLinkModel):
         **kwargs: Any,
     ) -> Self:
         """Build the model from a formula. The keywords are as for ``smf.adaptive_huber``."""
-        if isinstance(eval_env, int) and eval_env >= 0:
-            eval_env += 1
+        if isinstance(eval_env, Integral) and check_count("eval_env", eval_env, -1) >= 0:
+            eval_env = int(eval_env) + 1  # past this call
         kwargs |= {"family": family, "exposure": exposure, "offset": offset}
         return super().from_formula(formula, data, eval_env=eval_env, **kwargs)
 

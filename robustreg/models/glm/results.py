@@ -16,14 +16,14 @@ from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.log_link import Working, columns_of, reweighted
 from robustreg._typing import Bools, Floats
-from robustreg.base.linear_results import statistic
+from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.inference.covariances.base import Inference
 from robustreg.inference.huber import mean_influence
 from robustreg.inference.influence import Influence
 from robustreg.inference.uncertainty import Uncertainty
 from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.results import ClassicalResults
-from robustreg.models.glm.data import LogLinkModel
+from robustreg.models.glm.data import POWERS, LogLinkModel
 from robustreg.norms import FixedHuber, HuberNorm
 from robustreg.postestimation.diagnostics import RowView
 from robustreg.postestimation.means import LOG, Surface
@@ -49,6 +49,8 @@ class AdaptiveHuberGLMResults(MeanResults):
         The threshold for ``y - mean`` with "poisson", and for ``y / mean - 1`` with "gamma".
     dispersion : float
         The variance of the pulled-in responses over the working variance.
+    resid_pearson
+        The residuals over the root of the working variance.
     n_separated : int
         Zeros that were dropped because no finite coefficient fits them.
     unclipped : results
@@ -194,11 +196,18 @@ class AdaptiveHuberGLMResults(MeanResults):
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         whole = self.model.problem(self.given_norm)
+        if self.model.family == "poisson":  # each replicate has means of its own to weigh by
+            weights = np.asarray(batch.weights) / self._root_means[:, None] ** 2
+            batch = self.model.design.reweighted(weights * (batch.total / weights.sum(axis=0)))
         return batch.refit_each(lambda design, rows: whole.refit(design, rows, self._linear))
 
     @property
     def working_resid(self) -> Floats:
         return self._working.resid
+
+    @per_row
+    def resid_pearson(self, rows: RowData) -> Floats:
+        return rows.resid / self._working.mean ** (POWERS[self.model.family] / 2)
 
     @property
     def scaled_resid(self) -> Floats:

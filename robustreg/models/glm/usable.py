@@ -66,22 +66,30 @@ class PlainModel(RobustModel):
 
 def fit_for_log(given: Observations, complete: Bools) -> tuple[RobustModel, Bools, Dropped]:
     """A model of the complete rows that are not separated, which rows those are, and what it lacks."""
+    if not complete.any():
+        raise DataError("Every row lacks its exposure or offset, so there are no observations")
     if (negative := (given.endog < 0) & complete).any():
         raise DataError(
             f"{given.yname!r} is negative in {describe_rows(negative, given.rows.labels)}, but a log "
             "link needs responses of zero or more. For a linear fit, use smf.adaptive_huber."
         )
-    if not (is_positive := (given.endog > 0) & complete).any():
-        raise DataError(f"{given.yname!r} is zero in every row used, so its mean has no logarithm")
+    is_positive = (given.endog > 0) & complete
+    # One such row sets the slopes by itself, so that a sandwich finds next to no error in them.
+    if np.count_nonzero(is_positive) < min(2, given.exog.shape[1]):
+        rows = "every row used" + " but one" * bool(is_positive.any())
+        raise DataError(f"{given.yname!r} is zero in {rows}, so a log link has nothing to fit")
     found = np.zeros(len(complete), dtype=bool)
     for effect in given.effects:
-        n_positive = np.bincount(effect.codes, is_positive, len(effect.levels))
-        found |= (n_positive == 0)[effect.codes] & complete
+        found |= (np.bincount(effect.codes, is_positive) == 0)[effect.codes] & complete
     whole, n_missing = PlainModel(given, None), given.n_missing + int(np.sum(~complete))
     while True:
         keep = without_singletons(given.effects, complete & ~found, given.weights.counts)
         n_singletons = given.n_singletons + int(np.sum(complete & ~found & ~keep))
         data = replace(given, n_missing=n_missing, n_singletons=n_singletons).where(keep)
+        if found.any() and len(data.endog) <= data.exog.shape[1]:
+            raise DataError(
+                f"{found.sum()} rows of zeros are separated, which leaves too few to fit"
+            )
         model, columns = _determined(data, whole)
         design = cast(Columns | Absorbed, model.equations)
         found[keep] = more = separated(design, data.endog == 0)
