@@ -43,10 +43,12 @@ def jobs(n):
         rng.choice([f"g{k}" for k in range(100)], n),
         rng.integers(n // 5, size=n),
     )
-    frame["year"] = rng.integers(30, size=n)
+    frame["year"], frame["z"] = rng.integers(30, size=n), X[:, 2] + rng.normal(size=n)
     fortran, narrow, table = np.asfortranarray(Z), Z.astype(np.float32), pd.DataFrame(Z)
     lazy, huber, norms = dd.from_pandas(frame, npartitions=4), rr.AdaptiveHuberRLM, rr.norms
     fit = smf.adaptive_huber(PLAIN, frame).fit()
+    factorial = smf.adaptive_huber(PLAIN + " + C(year)", frame).fit()
+    instrumented = smf.adaptive_huber("y ~ x0 + x1 | x2 ~ z", frame)
     sparse, mm = huber(y, Z).fit_regularized(alpha=0.05), rr.MM(y, Z).fit()
 
     def errors(cov_type, **options):
@@ -71,6 +73,20 @@ def jobs(n):
         "CrossValidatedHuber": formula(PLAIN, M=norms.CrossValidatedHuber()),
         "LepskiHuber": formula(PLAIN, M=norms.LepskiHuber()),
         "two-way clusters, n / 5 firms": errors("cluster", groups=["firm", "year"]),
+        "CR2, n / 5 firms": errors("cluster", groups="firm"),
+        "CR2, 30 clusters": errors("cluster", groups="year"),
+        "Driscoll-Kraay": errors("driscoll-kraay", time="year"),
+        "wild_test, 30 clusters": lambda: fit.wild_test("x0 = 1", groups="year").conf_int(),
+        "absorbed, 100 levels": formula(PLAIN + " | g"),
+        "absorbed, n / 5 firms and years": formula(PLAIN + " | firm + year"),
+        "the same, two-step": formula(PLAIN + " | firm + year", "two-step"),
+        "instruments": formula("y ~ x0 + x1 | x2 ~ z"),
+        "anderson_rubin": lambda: instrumented.fit().anderson_rubin(),
+        "log link": lambda: smf.adaptive_glm(PLAIN, frame).fit().bse,
+        "log link, absorbed": lambda: smf.adaptive_glm(PLAIN + " | firm + year", frame).fit().bse,
+        "anova": factorial.anova,
+        "marginal_means": lambda: factorial.marginal_means("year").pairwise(),
+        "get_margeff": factorial.get_margeff,
         "HAC": errors("HAC", maxlags=8),
         "cluster bootstrap, 50": errors("bootstrap", groups="firm", n_boot=50),
         "fit and summary": lambda: huber(y, Z).fit().summary().as_text(),
@@ -78,9 +94,8 @@ def jobs(n):
         "get_prediction": lambda: fit.get_prediction(frame).summary_frame(),
         "get_influence": lambda: fit.get_influence().summary_frame(),
         "save": lambda: fit.save(io.BytesIO()),
-        "compare, without LTS": lambda: rr.compare(
-            PLAIN, frame, ["OLS", "Huber", "adaptive", "MM"]
-        ),
+        "compare": lambda: rr.compare(PLAIN, frame),
+        "LTS and summary": lambda: rr.LTS(y, Z).fit().summary(),
         "fit_regularized": lambda: huber(y, Z).fit_regularized(),
         "regularization_path": lambda: huber(y, Z, norms.FixedHuber(3)).regularization_path(),
         "debias": sparse.debias,
