@@ -18,8 +18,8 @@ panel = pd.DataFrame({"person": person, "year": np.tile(np.arange(1976, 1983), 2
 panel["school"] = rng.integers(8, 19, 2000)[person]
 panel["union"] = rng.choice(["no", "yes"], 2000, p=[0.7, 0.3])[person]
 mean = -100 + 60 * panel.school + 80 * (panel.union == "yes") + 25 * (panel.year - 1976)
-luck = rng.normal(0, 0.5, 2000)[person] + rng.normal(0, 0.8, len(panel))
-panel["wage"] = mean * np.exp(luck - (0.5**2 + 0.8**2) / 2)
+luck = rng.normal(0, 0.5, 2000)[person] + rng.normal(0, 1.2, len(panel))
+panel["wage"] = mean * np.exp(luck - (0.5**2 + 1.2**2) / 2)
 
 # %%
 # A person's years are not independent, so the errors are clustered by person.
