@@ -25,7 +25,8 @@ fit = smf.adaptive_huber("cost ~ age + chronic", patients).fit()
 print(fit.summary())
 
 # %%
-# Hardly any row is clipped. The rest count as they would in least squares.
+# No value in this sample stands far enough from the rest to be clipped, so the estimates are least
+# squares'. The intervals are not: they allow for the long tail.
 
 figure = rr.graphics.plot_diagnostics(fit)
 

@@ -2,8 +2,8 @@
 Wages: clustered errors and a table for a paper
 ===============================================
 
-A simulated panel follows 2,000 people for seven years. Wages are lognormal around a linear mean, so
-their spread grows with that mean, and a year of schooling is worth exactly 60 a week.
+A simulated panel follows 2,000 people for seven years. Wages have a very long tail around a linear
+mean, their spread grows with that mean, and a year of schooling is worth exactly 60 a week.
 """
 
 import numpy as np
@@ -18,8 +18,9 @@ panel = pd.DataFrame({"person": person, "year": np.tile(np.arange(1976, 1983), 2
 panel["school"] = rng.integers(8, 19, 2000)[person]
 panel["union"] = rng.choice(["no", "yes"], 2000, p=[0.7, 0.3])[person]
 mean = -100 + 60 * panel.school + 80 * (panel.union == "yes") + 25 * (panel.year - 1976)
-luck = rng.normal(0, 0.5, 2000)[person] + rng.normal(0, 1.2, len(panel))
-panel["wage"] = mean * np.exp(luck - (0.5**2 + 1.2**2) / 2)
+talent = rng.lognormal(-(0.5**2) / 2, 0.5, 2000)[person]
+luck = rng.pareto(1.8, len(panel)) * 0.8  # its mean is 1, and its variance infinite
+panel["wage"] = mean * talent * luck
 
 # %%
 # A person's years are not independent, so the errors are clustered by person.
@@ -44,8 +45,16 @@ table = rr.compare(
 print(table)
 
 # %%
-# The path shows why. Small values of τ give something near the median's slope, and only large
-# ones the mean's.
+# In this sample the default is close to least squares. They part when a sample holds one of the
+# tail's rare, huge values. Give one graduate a windfall, and only least squares moves far.
+
+windfall = panel.copy()
+windfall.loc[panel.school.idxmax(), "wage"] = 5e6
+print(rr.compare(formula, windfall, ["OLS", "adaptive"], float_format="%.1f", **clustered))
+
+# %%
+# The path shows why τ must be large. Small values give something near the median's slope, and
+# only large ones the mean's.
 
 figure = rr.graphics.plot_tau_path(fit, ["school", "union[T.yes]"])
 

@@ -22,6 +22,9 @@ fits = {
     ),
     "bare": smf.adaptive_huber(FORMULA, boston).fit(),
     "instrumented": smf.adaptive_huber(f"{FORMULA} | value ~ tax + nox", boston).fit(),
+    "clustered": smf.adaptive_huber(FORMULA, boston).fit(
+        cov_type="cluster", cov_kwds={"groups": "tax"}
+    ),
     "glm": smf.adaptive_glm(FORMULA, boston, exposure="nox").fit(),
     "lad": smf.lad(FORMULA, boston).fit(),
     "lts": smf.lts(FORMULA, boston).fit(cov_kwds={"n_boot": 20}),
