@@ -69,8 +69,9 @@ def test_axes_layouts_and_labels():
 
 def entry(x, y, d):
     i, j = np.triu_indices(len(x), 1)
-    level = len(i) * (2 * np.log(d) + np.log(len(x))) / len(x)
-    return rr.adaptive_mean((x[i] - x[j]) * (y[i] - y[j]) / 2, z=level).mean
+    products = (x[i] - x[j]) * (y[i] - y[j]) / 2
+    count = len(i) if np.mean(products != 0) > 0.5 else np.count_nonzero(products)
+    return rr.adaptive_mean(products, z=count * (2 * np.log(d) + np.log(len(x))) / len(x)).mean
 
 
 @pytest.mark.parametrize("n", [40, 41])
@@ -227,7 +228,9 @@ def test_a_variable_silent_in_one_group_is_still_tested():
     ).rejected
 
 
-def test_covariances_that_are_zero_for_want_of_products_are_flagged():
-    rare = np.random.default_rng(0).random((100, 6)) < 0.1
-    with pytest.warns(DegenerateFitWarning, match="covariances are 0"):
-        assert rr.adaptive_cov(rare).flagged.any()
+@pytest.mark.parametrize("share", [0.04, 0.1])
+def test_rare_events_have_their_sample_covariance(share):
+    rare = np.random.default_rng(0).random((100, 6)) < share
+    found = rr.adaptive_cov(rare)
+    assert_allclose(found.cov, np.cov(rare.T), atol=1e-12)
+    assert not found.flagged.any()

@@ -60,7 +60,8 @@ def adaptive_cov(
     """Estimate a covariance matrix, with a tau for each entry.
 
     An entry is Huber's location of the N values ``(x[i] - x[l]) * (y[i] - y[l]) / 2`` over pairs of
-    rows, with tau from the censored equation at level ``N (2 log d + log n) / n``. Up to 400 rows
+    rows, with tau from the censored equation at level ``N (2 log d + log n) / n``. Where most
+    are zero, as for sparse columns, N counts only the others in that level. Up to 400 rows
     all pairs are used. Past that each row has 20 random partners, so the cost stays linear in n.
 
     Parameters
@@ -136,10 +137,11 @@ def _entries(variables: Variables, order: Ints) -> tuple[Floats, Floats, Floats]
     columns /= units[:, None]
     is_complete, size = ~np.isnan(columns).any(axis=1), len(columns)
     cov, tau = np.full((2, size, size), np.nan)
-    converged = True
+    converged, has_ties = True, not np.diff(np.sort(columns)).all()
 
     def fill(j: int, others: Ints, own: Floats, theirs: Floats, n_rows: int) -> bool:
-        found = _locations(own / 2, theirs, len(own) * _level_share(n_rows, size))
+        n_products = _count_informative(own, theirs) if has_ties else np.full(len(theirs), len(own))
+        found = _locations(own / 2, theirs, n_products * _level_share(n_rows, size))
         cov[j, others], tau[j, others] = cov[others, j], tau[others, j] = found.params, found.tau
         bar.update(len(others))
         return bool(np.all(found.converged))
@@ -164,13 +166,19 @@ def _entries(variables: Variables, order: Ints) -> tuple[Floats, Floats, Floats]
     return cov, tau, units
 
 
-def _locations(own: Floats, theirs: Floats, level: float, kept: float = KEPT_AT_END) -> Solution:
+def _count_informative(own: Floats, theirs: Floats) -> Ints:
+    """All the products or, where most are zero, the others. Or else all of those would be clipped."""
+    counts = np.count_nonzero((theirs != 0) & (own != 0), axis=1)
+    return np.where(2 * counts > len(own), len(own), np.maximum(counts, 1))
+
+
+def _locations(own: Floats, theirs: Floats, level: Floats, kept: float = KEPT_AT_END) -> Solution:
     """The adaptive mean of `own` times each row of `theirs`.
 
     The products at each end are kept, and two stand in for the rest, with their mean and spread.
     That is exact unless some of the rest are clipped, and then more are kept.
     """
-    count = math.ceil(level * kept)
+    count = math.ceil(level.max() * kept)
     if (n_middle := len(own) - 2 * count) < LEAST_IN_MIDDLE:
         return huber_locations((theirs * own).T, level)
     values, products = np.empty((len(theirs), 2 * count + 2)), np.empty(len(own))
@@ -191,7 +199,7 @@ def _locations(own: Floats, theirs: Floats, level: float, kept: float = KEPT_AT_
     )
     edges = [found.resid[:count].max(axis=0), found.resid[count:-2].min(axis=0), *found.resid[-2:]]
     if (redo := ~(np.abs(edges).max(axis=0) <= found.tau)).any():
-        again = _locations(own, theirs[redo], level, 2 * kept)
+        again = _locations(own, theirs[redo], level[redo], 2 * kept)
         for name in ("params", "tau", "converged"):
             getattr(found, name)[redo] = getattr(again, name)
     return found
