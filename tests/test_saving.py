@@ -71,6 +71,16 @@ def test_every_released_format_of_a_sparse_fit_opens(path, boston):
     assert fit.debias().bse.notna().all()
 
 
+@pytest.mark.parametrize(
+    "path", sorted(RESULTS.glob("format_*/*.effects")), ids=lambda p: p.parent.name
+)
+def test_every_released_format_of_absorbed_effects_opens(path, boston):
+    fit, wanted = sm.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert_allclose(np.column_stack([fit.params, fit.bse, fit.conf_int()]), wanted["table"])
+    assert_allclose(fit.predict(boston[::4].query("tax == 666")), wanted["prediction"])
+    assert np.isfinite(fit.get_robustcov_results("HC3").bse).all()
+
+
 def test_the_current_format_has_files_to_test_with():
     assert list(RESULTS.glob(f"format_{_storage.FORMAT}/*.pickle"))
 

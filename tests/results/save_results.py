@@ -44,3 +44,12 @@ for name, fit in fits.items():
 sparse = smf.adaptive_huber(FORMULA, boston).fit_regularized("two-step")
 sparse.save(folder / "regularized.sparse")
 (folder / "regularized.json").write_text(json.dumps(sparse.predict(boston[:3]).tolist()))
+absorbed = smf.adaptive_huber("crime ~ np.log(dist) | tax + river", boston).fit(
+    cov_type="cluster", cov_kwds={"groups": "tax"}
+)
+absorbed.save(folder / "absorbed.effects")
+values = {
+    "table": np.column_stack([absorbed.params, absorbed.bse, absorbed.conf_int()]).tolist(),
+    "prediction": absorbed.predict(boston[boston.tax == 666]).tolist(),
+}
+(folder / "absorbed.json").write_text(json.dumps(values))
