@@ -301,6 +301,7 @@ def test_unclipped_is_weighted_least_squares(frame):
         assert_allclose(plain.rsquared, wanted.rsquared)
         assert "Least Squares Results" in str(plain.summary())
     assert_allclose(fit.unclipped.params, fit.classical_params)
+    assert "skew" not in str(fit.unclipped.summary())
 
 
 def test_other_packages_are_pointed_to_our_calls(frame):

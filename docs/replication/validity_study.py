@@ -79,9 +79,11 @@ def designs():
     affairs = sm.datasets.fair.load_pandas().data, "affairs ~ rate_marriage + age + religious"
     crime = rr.datasets.load_boston(), "crime ~ rooms + dist"
     return {
-        "Normal errors, n = 100": regression(100, normal),
-        "t with 2.5 df, n = 300": regression(300, lambda rng, n: rng.standard_t(2.5, n)),
-        "Lognormal, n = 500": regression(500, growth=0),
+        "Normal of growing spread, n = 100": regression(100, normal),
+        "t (2.5 df) of growing spread, n = 300": regression(
+            300, lambda rng, n: rng.standard_t(2.5, n)
+        ),
+        "Lognormal of constant spread, n = 500": regression(500, growth=0),
         "Lognormal of growing spread, n = 50": regression(50),
         "The same, n = 500": regression(500),
         "The same, 100 units x 6 periods": panel(100, 6),

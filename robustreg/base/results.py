@@ -37,8 +37,6 @@ from robustreg.report.summary import (
 )
 from robustreg.report.tables import Summary, Summary2
 
-INTERVAL_NAMES = {"skew": "skew-aware", "wald": "Wald", "percentile": "percentile"}
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RobustResults(LinearResults, LikelihoodModelResults):
@@ -68,6 +66,8 @@ class RobustResults(LinearResults, LikelihoodModelResults):
     """
 
     inference: Inference
+
+    INTERVAL_NAMES: ClassVar = {"skew": "skew-aware", "wald": "Wald", "percentile": "percentile"}
 
     # What a model's results supply.
 
@@ -435,7 +435,7 @@ class RobustResults(LinearResults, LikelihoodModelResults):
                 *own.settings,
                 *((f"Absorbed {e.name}:", f"{len(e.levels)} levels") for e in data.effects),
                 *covariance.entries(),
-                ("Intervals:", INTERVAL_NAMES[self.interval]),
+                ("Intervals:", self.INTERVAL_NAMES[self.interval]),
             ],
             findings=[
                 *row_entries(data, self.nobs),

@@ -111,7 +111,8 @@ class AdaptiveHuberResults(InstrumentedResults):
     classical_params
         For the default, the coefficients with nothing clipped.
     unclipped : results
-        Least squares, or 2SLS, on the same rows, with the same weights, covariance and kind of interval.
+        Least squares, or 2SLS, on the same rows, with the same weights and covariance. Its
+        intervals have no allowance for skew.
     rsquared, rsquared_adj : float
         For the default, that of the pulled-in responses. Otherwise, one less the ratio of Huber's
         loss to that of a constant fit with the same `tau`.
@@ -431,6 +432,9 @@ class AdaptiveHuberResults(InstrumentedResults):
 
 class ClassicalResults(AdaptiveHuberResults):
     """Least squares, as Huber's fit with a tau that no residual reaches."""
+
+    # At such a tau there is no allowance, and only the degrees of freedom remain.
+    INTERVAL_NAMES: ClassVar = RobustResults.INTERVAL_NAMES | {"skew": "Satterthwaite"}
 
     @classmethod
     def of_model(cls, model: RobustModel, inference: Inference) -> Self:
