@@ -434,7 +434,7 @@ class ClassicalResults(AdaptiveHuberResults):
     """Least squares, as Huber's fit with a tau that no residual reaches."""
 
     # At such a tau there is no allowance, and only the degrees of freedom remain.
-    INTERVAL_NAMES: ClassVar = RobustResults.INTERVAL_NAMES | {"skew": "Satterthwaite"}
+    INTERVAL_NAMES: ClassVar = AdaptiveHuberResults.INTERVAL_NAMES | {"skew": "Satterthwaite"}
 
     @classmethod
     def of_model(cls, model: RobustModel, inference: Inference) -> Self:
