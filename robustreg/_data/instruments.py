@@ -47,6 +47,14 @@ def by_role(terms: list[patsy.Term], parts: Parts) -> list[list[patsy.Term]]:
     ]
     if not endogenous or not excluded:
         raise FormulaError("Too few instruments or endogenous terms: end the formula as '| d ~ z'.")
+    # Whatever the first part says of the constant holds for both stages.
+    has_constant = patsy.INTERCEPT in exogenous
+    for text in () if parts.effects else (parts.endogenous, parts.instruments):
+        if (patsy.INTERCEPT in describe(f"{has_constant:d} + {text}").rhs_termlist) != has_constant:
+            raise FormulaError(
+                f"{text!r} cannot add or remove the constant. Do that for both stages before the "
+                "first |, as in 'y ~ 0 + w | d ~ z'."
+            )
     if both := [term.name() for term in excluded if term in exogenous + endogenous]:
         raise FormulaError(f"The formula has {listed(both)} in two roles. {ALSO_A_REGRESSOR}")
     if model.lhs_termlist[0] in endogenous + excluded:

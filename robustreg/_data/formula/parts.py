@@ -44,7 +44,10 @@ def split(formula: str) -> Parts:
     model, *rest = pieces[:-1]
     endogenous, instruments = rest.pop() if len(rest[-1]) == 2 else ("", "")
     if [len(piece) for piece in rest] not in ([], [1]) or not all(map(all, pieces[1:])):
-        raise FormulaError(f"The parts of {formula!r} between bars cannot be read. {BAR_ADVICE}")
+        raise FormulaError(
+            f"The parts of {formula!r} between bars cannot be read. Effects come before "
+            f"instruments, as in 'y ~ w | firm + year | d ~ z'. {BAR_ADVICE}"
+        )
     effects = rest[0][0] if rest else ""
     return Parts(
         model=" ~ ".join(model), effects=effects, endogenous=endogenous, instruments=instruments
