@@ -183,3 +183,8 @@ def test_too_many_clusters_are_refused_before_they_are_summed(data, monkeypatch)
     monkeypatch.setattr("robustreg.dask.passes.MOST_CLUSTER_CELLS", 10_000)
     with pytest.raises(ValueError, match=r"about (19|20),\d+ clusters"):
         adaptive_huber(FORMULA, split(data)).fit(cov_type="cluster", cov_kwds={"groups": "z"})
+
+
+def test_a_dask_frame_given_to_a_model_in_memory_is_sent_here(frame):
+    with pytest.raises(TypeError, match=r"not a Dask one.*robustreg\.dask\.adaptive_huber"):
+        smf.adaptive_huber("y ~ x", dd.from_pandas(frame, 2))

@@ -165,6 +165,22 @@ def test_the_classic_outliers_are_said_not_to_be_resisted(name, formula, count):
     assert "lad" not in text
 
 
+@pytest.mark.parametrize(
+    ("model", "formula", "suits_mm"),
+    [
+        (smf.adaptive_huber, "y ~ x", True),
+        (smf.adaptive_huber, "y ~ x | g", False),
+        (smf.adaptive_huber, "y ~ 1 | x ~ I(x + z)", False),
+        (smf.adaptive_glm, "y ~ x", False),
+    ],
+)
+def test_mm_is_advised_only_where_it_fits_the_same_model(frame, model, formula, suits_mm):
+    frame["y"] = frame.z.mask(frame.index == 3, 1e3) + frame.w
+    text = " ".join(notes(model(formula, frame).fit()).split())
+    assert "If they are errors, correct them" in text
+    assert ("smf.mm" in text) == suits_mm
+
+
 def test_a_coefficient_far_from_least_squares_is_named(frame):
     frame.loc[7, "y"] = 1e5
     fit, plain = smf.adaptive_huber("y ~ x", frame).fit(), smf.ols("y ~ x", frame).fit()
@@ -226,7 +242,12 @@ def test_small_coefficients_show_in_every_table(frame):
 
 @pytest.mark.parametrize(
     ("keyword", "words"),
-    [("cluster", "cov_kwds"), ("sample_weight", "as weights"), ("odd", "It takes")],
+    [
+        ("cluster", "cov_kwds"),
+        ("sample_weight", "as weights"),
+        ("odd", "It takes"),
+        ("absorb", "in a formula as .* with arrays as absorb"),
+    ],
 )
 def test_an_unknown_keyword_names_the_call_and_the_remedy(frame, keyword, words):
     with pytest.raises(TypeError, match=f"AdaptiveHuberRLM does not accept '{keyword}'.*{words}"):

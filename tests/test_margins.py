@@ -229,7 +229,9 @@ def test_a_cell_with_no_data_is_named(trial):
     assert_allclose(fit.anova(), other.anova())
     assert fit.anova().df.tolist() == [2, 2, 3]
     for call in (lambda: fit.marginal_means("arm"), fit.get_margeff):
-        with pytest.raises(DataError, match=r"arm\[c\]:C\(dose\)\[2.0\]"):
+        with pytest.raises(
+            DataError, match=r"arm\[c\]:C\(dose\)\[2.0\].*choose cells that have rows"
+        ):
             call()
     means = fit.marginal_means("arm", at={"dose": 1}).summary_frame()["mean"]
     assert_allclose(means, trial.query("dose == 1").groupby("arm").y.mean())
@@ -311,3 +313,10 @@ def test_other_packages_are_pointed_to_our_calls(frame):
             sm.stats.anova_lm(fit, typ=typ)
     with pytest.raises(TypeError, match="get_margeff"):
         hasattr(fit, "fit_engine")  # as marginaleffects asks
+
+
+def test_an_absorbed_factor_is_not_said_to_be_missing(frame):
+    fit = smf.adaptive_huber("y ~ x | g", frame).fit()
+    for call in (fit.marginal_means, fit.get_margeff):
+        with pytest.raises(ValueError, match="effects of 'g' are absorbed"):
+            call("g")

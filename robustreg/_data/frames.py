@@ -41,9 +41,11 @@ class Table:
         elif isinstance(data, np.ndarray) and data.dtype.names:
             data = pd.DataFrame(data)
         if not isinstance(data, pd.DataFrame):
+            is_dask = hasattr(data, "__dask_graph__")
+            found = "a Dask one. Compute it, or use robustreg.dask.adaptive_huber."
             raise TypeError(
                 "The data for a formula must be a pandas or polars DataFrame or a dict of columns, "
-                f"not {type(data).__name__}"
+                f"not {found if is_dask else type(data).__name__}"
             )
         # The shallow copy keeps its rows if the user later sorts or filters the frame in place.
         return cls(

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from robustreg._arguments import listed
 
 _CLUSTER = 'Clusters belong to fit(cov_type="cluster", cov_kwds={"groups": ...}).'
-_EFFECTS = "Adaptive Huber models absorb fixed effects, as 'y ~ x | firm'. Others take C(firm)."
+_EFFECTS = (
+    "Adaptive Huber models absorb fixed effects: in a formula as 'y ~ x | firm', and with arrays "
+    "as absorb. Others take C(firm)."
+)
 IV_ADVICE = (
     "AdaptiveHuberRLM takes instruments: in a formula as 'y ~ w | d ~ z', and with arrays as "
     "endogenous and instruments."

@@ -64,7 +64,13 @@ class Variables:
         known: dict[object, Label] = {each.name(): label for label, each in self._bare.items()}
         known |= {label: label for label in self.levels}
         wanted = _as_list(names)
-        if unknown := [name for name in wanted if name not in known]:
+        unknown = [name for name in wanted if name not in known]
+        if absorbed := [each.name for each in self._data.effects if each.name in unknown]:
+            raise ValueError(
+                f"The effects of {listed(absorbed)} are absorbed and have no standard errors. "
+                f"For {self._purpose}, fit them with C()."
+            )
+        if unknown:
             raise ValueError(
                 f"The model has no variable {listed(unknown)}. It has {listed(self.levels) or 'none'}."
             )
@@ -103,7 +109,11 @@ class Variables:
 
     def design(self, values: pd.DataFrame, chosen: Collection[int]) -> Floats:
         """The columns of the `chosen` terms, which are given by position."""
-        return self._part(chosen).design_for(values)[0]
+        remedy = (
+            f"{self._purpose} needs the mean there. Fit without the interaction, or choose cells "
+            "that have rows with marginal_means(..., at=...)."
+        )
+        return self._part(chosen).design_for(values, remedy)[0]
 
     def columns(self, chosen: Collection[int]) -> Ints:
         return pd.Index(self._terms.names).get_indexer(self._part(chosen).names)

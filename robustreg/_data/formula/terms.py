@@ -119,7 +119,7 @@ class Terms:
                     column *= part
         return matrix
 
-    def design_for(self, data: object) -> tuple[Floats, pd.Index]:
+    def design_for(self, data: object, remedy: str = "Drop those rows.") -> tuple[Floats, pd.Index]:
         """The design for new data, with NaN throughout any incomplete row, and its index."""
         table = Table.of(data)
         check_cells(len(table), len(self.names), "Predict in several parts.")
@@ -129,7 +129,7 @@ class Terms:
         for key, cells in self.empty.items():
             if (asked := cells[tuple(encoded[name] for name in key)]).any():
                 cell = self._cell(key, np.array([encoded[name][asked.argmax()] for name in key]))
-                raise DataError(f"The fit has seen no row in the cell {cell}. Drop those rows.")
+                raise DataError(f"The fit has seen no row in the cell {cell}. {remedy}")
         if keep.all():
             return self.fill(encoded, len(table)), table.index
         matrix = np.full((len(table), len(self.names)), np.nan, order="F")

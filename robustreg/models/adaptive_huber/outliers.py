@@ -55,8 +55,9 @@ def count_hidden_rows(design: Columns, resid: Floats, counts: Floats | None) -> 
     return round(copies.sum()) * bool(is_hiding)
 
 
-def outlier_notes(n_wild: int, share: float, n_hidden: int) -> list[str]:
-    advice = "If they are errors, correct them, or use a fit that resists them: smf.mm."
+def outlier_notes(n_wild: int, share: float, n_hidden: int, can_use_mm: bool) -> list[str]:
+    otherwise = ", or use a fit that resists them: smf.mm" if can_use_mm else " or leave them out"
+    advice = f"If they are errors, correct them{otherwise}."
     if n_hidden:
         return [
             f"This fit has not resisted outliers. {n_hidden} rows lie far from the pattern of the "

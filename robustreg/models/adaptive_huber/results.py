@@ -303,7 +303,8 @@ class AdaptiveHuberResults(InstrumentedResults):
         return count_hidden_rows(self.model.design, self.resid, self.model.freq_weights)
 
     def notes_on_outliers(self) -> list[str]:
-        return outlier_notes(*self.wild_rows, self.n_hidden)
+        can_use_mm = not (self.effects or self.model.observations.instruments)
+        return outlier_notes(*self.wild_rows, self.n_hidden, can_use_mm)
 
     @cached_property
     def influence(self) -> Influence | None:

@@ -22,6 +22,7 @@ from robustreg.inference.huber import mean_influence
 from robustreg.inference.influence import Influence
 from robustreg.inference.uncertainty import Uncertainty
 from robustreg.models.adaptive_huber.mean_results import MeanResults
+from robustreg.models.adaptive_huber.outliers import outlier_notes
 from robustreg.models.adaptive_huber.results import ClassicalResults
 from robustreg.models.glm.data import POWERS, LogLinkModel
 from robustreg.norms import FixedHuber, HuberNorm
@@ -90,6 +91,9 @@ class AdaptiveHuberGLMResults(MeanResults):
 
     # These have no meaning with a link.
     rsquared_within, spread_statistics, n_hidden = np.nan, (np.nan, np.nan), 0
+
+    def notes_on_outliers(self) -> list[str]:
+        return outlier_notes(*self.wild_rows, self.n_hidden, can_use_mm=False)
 
     # Prediction.
 
