@@ -159,3 +159,16 @@ def test_driscoll_kraay_equals_statsmodels_in_any_order_of_rows(panel):
     assert found.df_resid_inference == 7
     with pytest.raises(ValueError, match="order in time"):
         least_squares(POOLED, panel).fit(cov_type="DK", cov_kwds={"time": panel.year.astype(str)})
+
+
+@pytest.mark.parametrize(("typed", "cause"), [("t0 ", "spaces or case"), (".", "missing value")])
+def test_a_mistyped_label_is_not_taken_for_another_cluster_or_level(frame, typed, cause):
+    frame["town"] = [typed, typed, *(f"t{row % 8}" for row in range(len(frame) - 2))]
+    with pytest.raises(ValueError, match=cause):
+        smf.adaptive_huber("y ~ x | town", frame)
+    with pytest.raises(ValueError, match=cause):
+        smf.adaptive_huber("y ~ x", frame).fit(cov_type="cluster", cov_kwds={"groups": "town"})
+    dummies = smf.adaptive_huber("y ~ x + C(town)", frame).fit()
+    for formula, data in [("C(town)", frame), ("town", frame.astype({"town": "category"}))]:
+        fit = smf.adaptive_huber(f"y ~ x | {formula}", data).fit()
+        assert_allclose(fit.predict(data), dummies.fittedvalues)

@@ -3,7 +3,6 @@
 import datetime
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
@@ -170,20 +169,25 @@ def check_factor(name: str, kind: Kind, levels: Sequence[Hashable]) -> None:
                 f"{label} mixes numbers and words. {override} If it is numeric, {cause}"
             )
         raise DataError(f"{label} looks numeric, but was read as text: {cause} {override}")
+    check_labels(label, levels, f"write C({name})")
+
+
+def check_labels(label: str, levels: Sequence[Hashable], override: str) -> None:
+    """Refuse text levels that seem to be missing values, or one name typed in two ways."""
+    texts = [str(level) for level in levels]
     if blanks := [text for text in texts if _is_blank(text)]:
         raise DataError(
             f"{label} has the level {blanks[0]!r}, which looks like a missing value. Replace it "
-            f"with NaN, as na_values=[{blanks[0]!r}] does on reading, or write C({name}) to "
+            f"with NaN, as na_values=[{blanks[0]!r}] does on reading, or {override} to "
             "keep it as a level."
         )
-    spellings = defaultdict(list)
+    spellings: dict[str, Hashable] = {}
     for level, text in zip(levels, texts, strict=True):
-        spellings[" ".join(text.split()).casefold()].append(level)
-    for same in spellings.values():
-        if len(same) > 1:
+        if (first := spellings.setdefault(" ".join(text.split()).casefold(), level)) is not level:
             raise DataError(
-                f"{label} has the levels {listed(same)}, which differ only in spaces or case. "
-                f"Write C({name}) to keep them apart, or merge them with .str.strip().str.lower()."
+                f"{label} has the levels {listed([first, level])}, which differ only in spaces or "
+                f"case. {override[0].upper()}{override[1:]} to keep them apart, or merge them with "
+                ".str.strip().str.lower()."
             )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from robustreg._arguments import listed
 from robustreg._data.arrays import describe_rows
-from robustreg._data.columns import codes_and_levels
+from robustreg._data.columns import check_labels, codes_and_levels
 from robustreg._data.formula.factors import Coded, Factor
 from robustreg._data.frames import Table
 from robustreg._data.rows import Rows
@@ -76,7 +76,8 @@ def labels_of(
             continue
         values = replace(factor, levels=[]).evaluate(table, is_learning)
         assert isinstance(values, Coded)
-        columns.append(pd.Series(pd.Index(values.levels).array.take(values.codes, allow_fill=True)))
+        labels = pd.Index(values.levels).array.take(values.codes, allow_fill=True)
+        columns.append(pd.Series(labels, dtype="category"))
     return columns
 
 
@@ -131,6 +132,8 @@ def _coded(column: pd.Series, name: str) -> tuple[Ints, pd.Index]:
     if column.dtype.kind in "iuf":
         return pd.factorize(column, sort=True)
     codes, found = codes_and_levels(column, repr(name))
+    if column.dtype.kind in "OU" and not isinstance(column.dtype, pd.CategoricalDtype):
+        check_labels(repr(name), found, 'convert it with .astype("category")')
     levels = pd.Index(found, tupleize_cols=False)
     order = np.flatnonzero(np.bincount(codes + 1, minlength=len(levels) + 1)[1:])
     if not isinstance(column.dtype, pd.CategoricalDtype) and "mixed" not in levels.inferred_type:
