@@ -102,7 +102,7 @@ class AdaptiveHuberGLM(LogLinkModel):
         interval: Interval = "skew",
         use_t: bool = True,
     ) -> AdaptiveHuberGLMResults:
-        """Fit the model. The arguments are those of :meth:`AdaptiveHuberRLM.fit`."""
+        """Fit the model. These arguments mean what they do in :meth:`AdaptiveHuberRLM.fit`."""
         inference = Inference.read(self.observations, cov_type, cov_kwds, interval, use_t)
         return AdaptiveHuberGLMResults.of_norm(self, self.M or MeanHuber(), inference).wrapped()
 
