@@ -14,7 +14,7 @@ from robustreg._solvers.huber.censored import LEAST_LEVEL, censored_root
 from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
 from robustreg._solvers.huber.rules import Fixed
 from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.absorbed import Absorbed
+from robustreg._solvers.linalg.absorbed import Absorbed, columns_of
 from robustreg._solvers.linalg.columns import RIDGE, Columns
 from robustreg._solvers.linalg.design import EVERY
 from robustreg._solvers.linalg.sums import gram, weigh
@@ -44,10 +44,6 @@ class Working(NamedTuple):
     resid: Floats
     sampling: Floats | None
     unit: float
-
-
-def columns_of(design: Columns | Absorbed) -> Columns:
-    return design.within if isinstance(design, Absorbed) else design
 
 
 def reweighted(design: Columns | Absorbed, weights: Floats) -> Columns | Absorbed:

@@ -8,7 +8,7 @@ import numpy as np
 from robustreg._arguments import listed
 from robustreg._data.instruments import ALSO_A_REGRESSOR
 from robustreg._data.observations import Observations
-from robustreg._solvers.linalg.absorbed import Absorbed, absorb, noise_of
+from robustreg._solvers.linalg.absorbed import Absorbed, absorb, columns_of, noise_of
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
 from robustreg._solvers.linalg.instrumented import Instrumented, residuals_on
@@ -42,7 +42,7 @@ def instrumented_design(
             f"The instruments do not move {listed(names[j] for j in endogenous)} apart from the "
             "other regressors, so the model is not identified. Each needs an instrument of its own."
         ) from None
-    loading = fitted.user_params(np.eye(len(names)))[endogenous]
+    loading = columns_of(fitted).basis[endogenous]
     if isinstance(fitted, Absorbed):
         loading = np.pad(loading, [(0, 0), (0, sum(fitted.effects.sizes))])
     elif fitted.constant is not None and np.abs(gaps @ (loading @ fitted.constant)).max() > 1e-9:

@@ -20,7 +20,7 @@ from robustreg._data.observations import Missing, Observations, from_arrays
 from robustreg._data.rows import Rows, suggest_column
 from robustreg._data.saving import observations_from_state, observations_state
 from robustreg._data.weights import Weights
-from robustreg._solvers.linalg.absorbed import Absorbed
+from robustreg._solvers.linalg.absorbed import Absorbed, columns_of
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
 from robustreg._solvers.linalg.instrumented import Instrumented
@@ -196,8 +196,7 @@ class RobustModel(LikelihoodModel, Stored):
     def design(self) -> Columns:
         """The scores' working columns for the reported coefficients, less any absorbed effects."""
         equations = self.equations
-        equations = equations.fitted if isinstance(equations, Instrumented) else equations
-        return equations.within if isinstance(equations, Absorbed) else equations
+        return columns_of(equations.fitted if isinstance(equations, Instrumented) else equations)
 
     @cached_property
     def _working_design(self) -> Columns | Absorbed | Instrumented:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustreg._solvers.huber.default import MOST_EXCESS
-from robustreg._solvers.linalg.absorbed import Absorbed, Within
+from robustreg._solvers.linalg.absorbed import Absorbed, Within, columns_of
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.instrumented import Instrumented
 from robustreg._solvers.linalg.sums import gram, rows_with_any, weigh
@@ -69,7 +69,7 @@ def huber_influence(
         lean = lean @ equations.loading[:, : equations.size]
         tilt = np.linalg.inv(np.eye(equations.size) + influence.bread @ lean)
         return influence.with_(tilt=tilt, allowance=tilt @ influence.allowance)
-    design = equations.within if isinstance(equations, Absorbed) else equations
+    design = columns_of(equations)
     psi = np.minimum(np.maximum(resid, -tau), tau)
     unit = np.maximum(psi.max(axis=0), -psi.min(axis=0))
     psi /= unit

@@ -42,7 +42,7 @@ class WildTest:
         rng: np.random.Generator,
     ) -> None:
         design, hats = influence.design, ClusterHats(influence.design, codes)
-        contrast = contrast @ design.user_params(np.eye(len(contrast)))
+        contrast = contrast @ design.basis
         count, direction = len(hats.traces), contrast @ hats.whiten
         length = np.hypot.reduce(direction)
         if np.abs(hats.decided[:, : len(contrast)] @ direction).max(initial=0) > ROUNDING * length:

@@ -167,6 +167,11 @@ class Absorbed(Design):
         )[:, 0]
 
 
+def columns_of(design: Columns | Absorbed) -> Columns:
+    """The columns of the reported coefficients, less any absorbed effects."""
+    return design.within if isinstance(design, Absorbed) else design
+
+
 @np.errstate(all="ignore")
 def absorb(matrix: Floats, effects: Effects) -> Absorbed:
     """Raises RankError, with no other columns named for one that the effects absorb alone."""
@@ -175,7 +180,7 @@ def absorb(matrix: Floats, effects: Effects) -> Absorbed:
     if (is_lost := np.array([np.abs(x).max() for x in within.T]) <= noise).any():
         raise RankError({int(j): [] for j in np.flatnonzero(is_lost)})
     columns = working_design(within, effects.weights)
-    basis = columns.user_params(np.eye(len(noise))) * noise[:, None]
+    basis = columns.basis * noise[:, None]
     # One over each column's distance from the others, in units of its noise.
     nearness = np.sqrt(np.vecdot(basis @ np.linalg.inv(columns.gram), basis) * columns.total)
     if nearness.max() > 1:

@@ -54,6 +54,11 @@ class Columns(Design):
     def rank(self) -> int:
         return self.matrix.shape[1]
 
+    @property
+    def basis(self) -> Floats:
+        """`user_params` as a matrix."""
+        return self.user_params(np.eye(len(self.sizes)))
+
     def rows(self, rows: Picked) -> Floats:
         # take() would first copy the whole of a matrix that is not in C order.
         if isinstance(rows, slice) or not self.matrix.flags.c_contiguous:

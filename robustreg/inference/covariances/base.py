@@ -99,7 +99,7 @@ class Covariance(Stored):
 
     def assembled(self, influence: Influence, cov: Floats, changes: Floats | None) -> Uncertainty:
         return Uncertainty(
-            basis=influence.unit * influence.design.user_params(np.eye(len(cov))),
+            basis=influence.unit * influence.design.basis,
             cov=cov,
             allowance=influence.allowance,
             changes=changes,

@@ -29,6 +29,7 @@ class Grouped(Covariance):
 
     NOTES: ClassVar[dict[str, str]] = {
         **Covariance.NOTES,
+        # Only results saved in format 1 have this remark.
         "confined": "{} column(s) are zero outside one cluster. Clustered errors cannot see that "
         "cluster's own noise, so disregard those coefficients' errors and p-values.",
         "few": "With only {} clusters these standard errors may be too small. With one way, "
@@ -95,7 +96,7 @@ def with_decided(found: Uncertainty, hats: list[ClusterHats]) -> Uncertainty:
     found = replace(found, decided=np.vstack(directions))
     named = found.is_decided(np.eye(len(found.cov)))
     design = hats[0].design
-    columns = design.matrix @ np.linalg.inv(design.user_params(np.eye(len(named))))[:, named]
+    columns = design.matrix @ np.linalg.inv(design.basis)[:, named]
     for each in hats:
         # A cluster's own dummy is not news: it is one of a set with a column for every cluster.
         home = np.empty((len(each.traces), columns.shape[1]))

@@ -164,5 +164,5 @@ class InstrumentedResults(RobustResults):
 
 def _inverse_gram(design: Columns, columns: list[int]) -> Floats:
     """Its block for some of the user's columns."""
-    basis = design.user_params(np.eye(len(design.gram)))[columns]
+    basis = design.basis[columns]
     return basis @ np.linalg.solve(design.gram, basis.T)

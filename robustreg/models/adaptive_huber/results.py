@@ -254,7 +254,7 @@ class AdaptiveHuberResults(InstrumentedResults):
         if self.effects is None:
             return np.nan
         design, left = self.model.design, self.pulled
-        slopes = np.linalg.solve(design.user_params(np.eye(len(self.params))), self.params)
+        slopes = np.linalg.solve(design.basis, self.params)
         within = left + design.matrix @ slopes
         if isinstance(equations := self.model.equations, Instrumented):
             within += equations.gaps @ (equations.loading[:, : equations.size] @ slopes)

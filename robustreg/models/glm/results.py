@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_flag
 from robustreg._solvers.huber.default import fit_pilot
-from robustreg._solvers.linalg.absorbed import Within
+from robustreg._solvers.linalg.absorbed import Within, columns_of
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
-from robustreg._solvers.log_link import Working, columns_of, reweighted
+from robustreg._solvers.log_link import Working, reweighted
 from robustreg._typing import Bools, Floats
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.inference.covariances.base import Inference

@@ -59,7 +59,7 @@ def fit_moderated(model: AdaptiveHuberRLM, variables: Variables) -> tuple[Iterat
 
     def part(plain: Plain, fit: Pulled) -> Part:
         design = plain.design
-        basis, pooled = design.user_params(np.eye(design.rank)), np.linalg.inv(design.gram)
+        basis, pooled = design.basis, np.linalg.inv(design.gram)
         total_df = min(design.df_resid + prior.df, df.sum())
         is_lost = _is_lost(plain, fit)
         scale = np.sqrt(prior.moderate(np.where(is_lost, np.nan, fit.variances), design.df_resid))

@@ -75,7 +75,7 @@ def _fit_together(
         if fit.tau_intercept is not None and fit.correction is not None:
             found = {"tau_intercept": fit.tau_intercept, "intercept_correction": fit.correction}
             influence = with_second_step(influence, resid - fit.correction, fit.tau_intercept)
-    basis = design.user_params(np.eye(design.rank))
+    basis = design.basis
     cov = Heteroskedastic(name=cov_type).matrix(influence)
     scale = influence.unit * np.sqrt(influence.variance)
     is_plain &= (influence.leverage.max(axis=0) < THIN_LEVERAGE) & np.isfinite(scale)

@@ -108,7 +108,7 @@ class ResistantResults(RobustResults):
     ) -> Inference:
         if interval == "skew":
             raise ValueError('interval must be "wald" or "percentile": only a mean needs "skew"')
-        return Inference.read(data, cov_type, cov_kwds, interval, use_t)
+        return super().read_inference(data, cov_type, cov_kwds, interval, use_t)
 
     @statistic
     def scale(self) -> float:
