@@ -14,11 +14,11 @@ from robustreg._solvers.huber.censored import LEAST_LEVEL, censored_root
 from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
 from robustreg._solvers.huber.rules import Fixed
 from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.absorbed import Absorbed, columns_of
+from robustreg._solvers.linalg.absorbed import Absorbed, Plain
 from robustreg._solvers.linalg.columns import RIDGE, Columns
 from robustreg._solvers.linalg.design import EVERY
-from robustreg._solvers.linalg.sums import gram, weigh
-from robustreg._typing import Each, Flags, Floats, Picked
+from robustreg._solvers.linalg.sums import pick, weigh
+from robustreg._typing import Each, Floats, Picked
 
 POISSON, GAMMA = 1, 2
 MAX_STEPS, MAX_HALVINGS = 200, 60
@@ -39,25 +39,18 @@ FADED = 10 * RIDGE
 class Working(NamedTuple):
     """The linear problem at some means. Its `sampling` is `unit` times smaller than the scores'."""
 
-    design: Columns | Absorbed
+    design: Plain
     mean: Floats
     resid: Floats
     sampling: Floats | None
     unit: float
 
 
-def reweighted(design: Columns | Absorbed, weights: Floats) -> Columns | Absorbed:
-    """The ridge serves a weighting that leaves some coefficient undetermined."""
-    if isinstance(design, Absorbed):
-        return design.reweighted(weights)
-    return replace(design, weights=weights, gram=gram(design.matrix, weights) + RIDGE * design.gram)
-
-
 @dataclass(frozen=True, kw_only=True)
 class LogLinear:
     """Responses that no direction of the `design` separates. `tau` replaces the default's rule."""
 
-    design: Columns | Absorbed
+    design: Plain
     y: Floats
     offset: Each
     counts: Floats | None
@@ -79,7 +72,7 @@ class LogLinear:
         if self.power == POISSON:
             unit = float(np.average(mean, weights=design.weights))
             sampling = weigh(mean / unit, sampling)
-            design = reweighted(design, weigh(sampling, self.counts))
+            design = design.reweighted(weigh(sampling, self.counts))
         return Working(design=design, mean=mean, resid=y / mean - 1, sampling=sampling, unit=unit)
 
     @np.errstate(all="ignore")
@@ -100,12 +93,10 @@ class LogLinear:
         for _ in range(MAX_STEPS):
             work = self.at(linear, self.y)
             fit, last_step, last_size = self._clip(work, level), step, size
-            step = _fitted(work.design, fit.params, len(linear))
+            step = work.design.fitted(fit.params, len(linear))
             size = np.abs(step).max()
-            if (
-                not (left := size * np.clip(size / last_size, BEST_RATES[self.power], 1))
-                > TOLERANCE
-            ):
+            left = size * np.clip(size / last_size, BEST_RATES[self.power], 1)
+            if not left > TOLERANCE:
                 linear = linear + step
                 break
             is_swinging = size > last_size / 2 and step @ last_step < 0
@@ -127,19 +118,19 @@ class LogLinear:
             exact=np.abs(np.append(np.delete(fit.resid, fit.rows), fit.pulled)).max() < TOLERANCE,
         )
 
-    def refit(self, drawn: Columns, rows: Picked, linear: Floats) -> tuple[Floats, Flags]:
+    def refit(self, drawn: Columns, rows: Picked, linear: Floats) -> MeanFit:
         """The coefficients' change from the fit `linear` under the weights of the `drawn` rows."""
         weights, y = np.asarray(drawn.weights), self.y[rows]
-        sampling = None if self.sampling is None else self.sampling[rows]
+        sampling = pick(self.sampling, rows)
         counts = weights if sampling is None else weights / sampling
-        design: Columns | Absorbed = drawn
+        design: Plain = drawn
         keep: Picked = EVERY
         if isinstance(self.design, Absorbed):  # a level may have drawn only zeros
-            design = self.design.reweighted(weights, rows, drawn.total)
+            design = self.design.resampled(weights, rows, drawn.total)
             totals = design.effects.sums(y)[design.effects.positions(np.arange(len(y)))]
             if not totals.all():
                 keep = np.flatnonzero(totals.all(axis=0))
-                design = design.reweighted(weights[keep], keep, weights[keep].sum())
+                design = design.resampled(weights[keep], keep, weights[keep].sum())
         factor = design.total / counts[keep].sum()
         own = replace(
             self,
@@ -149,22 +140,21 @@ class LogLinear:
             counts=counts[keep] * factor,
             sampling=None if sampling is None else sampling[keep] / factor,
         )
-        fit = own.fit(linear[rows][keep])
-        return fit.params[: len(drawn.gram)], fit.converged
+        return own.fit(linear[rows][keep])
 
     def _has_faded(self, work: Working) -> bool:
         """Whether some coefficient stopped only because the means that it sets have vanished."""
         if work.sampling is None or work.sampling.min() > FADED:
             return False
-        before = reweighted(self.design, weigh(np.ones(len(self.y)), self.design.weights))
-        ratios = np.linalg.solve(columns_of(work.design).gram, columns_of(before).gram)
+        before = self.design.reweighted(weigh(np.ones(len(self.y)), self.design.weights))
+        ratios = np.linalg.solve(work.design.columns.gram, before.columns.gram)
         return bool(np.trace(ratios) * FADED > 1)
 
     def _clip(self, work: Working, level: float) -> MeanFit:
         design, resid, sampling = work.design, work.resid, work.sampling
         if self.tau is None:
             n_effects = sum(design.effects.sizes) if isinstance(design, Absorbed) else 0
-            start = np.zeros(len(columns_of(design).gram) + n_effects)
+            start = np.zeros(len(design.columns.gram) + n_effects)
             return fit_mean(design, resid, sampling, level, start)
         tau, scales = self.tau / work.unit, weigh(np.ones(len(resid)), sampling)
         params = design.fit(resid)
@@ -192,10 +182,10 @@ class LogLinear:
         linear: Floats = self.offset + np.zeros(len(y))
         if self.design.constant is None:
             guess = np.log(y.mean()) - special.logsumexp(linear, b=1 / len(y))
-            linear += _fitted(self.design, self.design.fit(np.full(len(y), guess)), len(y))
+            linear += self.design.fitted(self.design.fit(np.full(len(y), guess)), len(y))
         for _ in range(MAX_STEPS):
             work = self.at(linear := self._levelled(linear, y), y)
-            step = _fitted(work.design, work.design.fit(work.resid), len(y))
+            step = work.design.fitted(work.design.fit(work.resid), len(y))
             linear += self._shortened(work, step)
             if not np.abs(step).max() > NEAR:
                 break
@@ -223,10 +213,6 @@ class LogLinear:
                 break
             step = step / 2
         return step
-
-
-def _fitted(design: Columns | Absorbed, params: Floats, n_rows: int) -> Floats:
-    return design.residuals(np.zeros(n_rows), -params)
 
 
 def _extrapolated(points: list[Floats], steps: list[Floats], stride: float) -> Floats:

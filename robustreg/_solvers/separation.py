@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from robustreg._solvers.linalg.absorbed import Absorbed
-from robustreg._solvers.linalg.columns import Columns
-from robustreg._solvers.log_link import reweighted
+from robustreg._solvers.linalg.absorbed import Plain
 from robustreg._typing import Bools
 
 MAX_STEPS = 200
@@ -15,7 +13,7 @@ HELD, PASSED = 1e3, 1e-4
 NOUGHT, CLEAR, MARGIN = 1e-8, 1e-6, 1e5
 
 
-def separated(design: Columns | Absorbed, is_zero: Bools) -> Bools:
+def separated(design: Plain, is_zero: Bools) -> Bools:
     """Least squares seeks a fit that is at least 1 on the suspect zeros, and 0 on the other rows.
 
     If it finds one, the suspects are separated. Its residuals are orthogonal to any separating
@@ -28,7 +26,7 @@ def separated(design: Columns | Absorbed, is_zero: Bools) -> Bools:
         weights = np.where(suspect, 1.0, HELD)
         passed = np.flatnonzero(suspect & (fitted > 1 + CLEAR))
         weights[passed] = PASSED / fitted[passed] ** 2
-        gap, own = np.maximum(fitted, 1) * suspect - fitted, reweighted(design, weights)
+        gap, own = np.maximum(fitted, 1) * suspect - fitted, design.reweighted(weights)
         left = own.residuals(gap, own.fit(gap))
         fitted += gap - left
         pulls = (weights * left)[suspect]

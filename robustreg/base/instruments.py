@@ -8,15 +8,17 @@ import numpy as np
 from robustreg._arguments import listed
 from robustreg._data.instruments import ALSO_A_REGRESSOR
 from robustreg._data.observations import Observations
-from robustreg._solvers.linalg.absorbed import Absorbed, absorb, columns_of, noise_of
-from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.absorbed import Absorbed, Plain, absorb, noise_of
 from robustreg._solvers.linalg.conditioning import RankError, working_design
 from robustreg._solvers.linalg.instrumented import Instrumented, residuals_on
 from robustreg.exceptions import CollinearityError
 
+# Columns add up to one if no row is further from it than this.
+ROUNDING = 1e-9
+
 
 def instrumented_design(
-    data: Observations, plain_design: Callable[[Observations], Columns | Absorbed]
+    data: Observations, plain_design: Callable[[Observations], Plain]
 ) -> Instrumented:
     """`plain_design` ignores the instruments, and raises the errors that any columns can earn."""
     assert data.instruments is not None
@@ -31,20 +33,19 @@ def instrumented_design(
     matrix = data.exog.copy(order="K")
     matrix[:, endogenous] -= gaps
     try:
-        fitted = (
-            absorb(matrix, first.effects)
-            if isinstance(first, Absorbed)
-            else working_design(matrix, first.weights)
-        )
+        if isinstance(first, Absorbed):
+            fitted: Plain = absorb(matrix, first.effects)
+        else:
+            fitted = working_design(matrix, first.weights)
     except RankError:
         plain_design(data)
         raise CollinearityError(
             f"The instruments do not move {listed(names[j] for j in endogenous)} apart from the "
             "other regressors, so the model is not identified. Each needs an instrument of its own."
         ) from None
-    loading = columns_of(fitted).basis[endogenous]
+    loading = fitted.columns.basis[endogenous]
     if isinstance(fitted, Absorbed):
         loading = np.pad(loading, [(0, 0), (0, sum(fitted.effects.sizes))])
-    elif fitted.constant is not None and np.abs(gaps @ (loading @ fitted.constant)).max() > 1e-9:
+    elif (ones := fitted.constant) is not None and np.abs(gaps @ (loading @ ones)).max() > ROUNDING:
         fitted = replace(fitted, constant=None)  # only the fitted regressors add up to one
-    return Instrumented(first=first, fitted=fitted, gaps=gaps, loading=loading)
+    return Instrumented(first=first, plain=fitted, gaps=gaps, loading=loading)

@@ -20,7 +20,7 @@ from robustreg._data.observations import Missing, Observations, from_arrays
 from robustreg._data.rows import Rows, suggest_column
 from robustreg._data.saving import observations_from_state, observations_state
 from robustreg._data.weights import Weights
-from robustreg._solvers.linalg.absorbed import Absorbed, columns_of
+from robustreg._solvers.linalg.absorbed import Plain
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
 from robustreg._solvers.linalg.instrumented import Instrumented
@@ -187,7 +187,7 @@ class RobustModel(LikelihoodModel, Stored):
         return self.exog
 
     @property
-    def equations(self) -> Columns | Absorbed | Instrumented:
+    def equations(self) -> Plain | Instrumented:
         """What the solvers work on."""
         self.observations.require_unchanged()
         return self._working_design
@@ -195,16 +195,15 @@ class RobustModel(LikelihoodModel, Stored):
     @property
     def design(self) -> Columns:
         """The scores' working columns for the reported coefficients, less any absorbed effects."""
-        equations = self.equations
-        return columns_of(equations.fitted if isinstance(equations, Instrumented) else equations)
+        return self.equations.columns
 
     @cached_property
-    def _working_design(self) -> Columns | Absorbed | Instrumented:
+    def _working_design(self) -> Plain | Instrumented:
         if self.observations.instruments:
             return instrumented_design(self.observations, self._plain_design)
         return self._plain_design(self.observations)
 
-    def _plain_design(self, data: Observations) -> Columns | Absorbed:
+    def _plain_design(self, data: Observations) -> Plain:
         n_columns = data.exog.shape[1]
         if self.nobs <= n_columns:
             dropped = self.observations.n_missing

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from robustreg._solvers.linalg.absorbed import Within
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.effects import Effects
 from robustreg._solvers.linalg.schur import FREE
@@ -57,7 +56,7 @@ def nested_effects(design: Columns, ways: tuple[Ints, ...]) -> Effects | None:
         home[codes] = clusters
         return bool((home.take(codes) == clusters).all())
 
-    if not isinstance(design, Within):
+    if design.effects is None:
         return None
     factors = zip(design.effects.codes, design.effects.sizes, strict=True)
     nested = [
@@ -90,7 +89,7 @@ class ClusterHats:
     @cached_property
     def crossing(self) -> list[tuple[Ints, int]]:
         """The codes and sizes of the factors that are not nested."""
-        if not isinstance(self.design, Within):
+        if self.design.effects is None:
             return []
         nested = [] if self.nested is None else self.nested.codes
         factors = zip(self.design.effects.codes, self.design.effects.sizes, strict=True)
@@ -120,7 +119,7 @@ class ClusterHats:
 
     def crossing_leverage(self) -> Floats:
         """Each row's, as a share of the room that the nested effects leave it."""
-        if not self.crossing or not isinstance(self.design, Within):
+        if not self.crossing or self.design.effects is None:
             return np.zeros(len(self.codes))
         nested = 0.0 if self.nested is None else self.root**2 * self.nested.leverages()
         share = (self.root**2 * self.design.effects.leverages() - nested) / np.maximum(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustreg._solvers.linalg.columns import Columns
-from robustreg._solvers.linalg.sums import blocks, gram, weigh
+from robustreg._solvers.linalg.sums import blocks, gram, pick, weigh
 from robustreg._storage import Stored
 from robustreg._typing import Floats
 from robustreg.inference.influence import LONE_LEVERAGE
@@ -140,7 +140,7 @@ def row_freedom(
         basis=design.user_params(np.linalg.solve(design.gram, root)),
         rows=design.matrix if len(rows) == len(distances) else design.rows(rows),
         to_effects=np.linalg.inv(root).T,
-        weights=weigh(weights * scales**4, None if counts is None else counts[rows]),
+        weights=weigh(weights * scales**4, pick(counts, rows)),
     )
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from robustreg._solvers.huber.default import MOST_EXCESS
-from robustreg._solvers.linalg.absorbed import Absorbed, Within, columns_of
+from robustreg._solvers.linalg.absorbed import Absorbed, Plain
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.instrumented import Instrumented
-from robustreg._solvers.linalg.sums import gram, rows_with_any, weigh
+from robustreg._solvers.linalg.sums import gram, pick, rows_with_any, weigh
 from robustreg._solvers.losses import EDGE
 from robustreg._typing import Each, Floats, Ints
 from robustreg.inference.influence import Influence, SecondScore
@@ -34,7 +34,7 @@ def mean_influence(
     unit = np.maximum(psi.max(axis=0), -psi.min(axis=0))
     psi /= unit
     excess = (resid[rows] - pulled).clip(-MOST_EXCESS * limits, MOST_EXCESS * limits)
-    n_clipped = weigh(1.0 * (excess != 0), None if counts is None else counts[rows]).sum(axis=0)
+    n_clipped = weigh(1.0 * (excess != 0), pick(counts, rows)).sum(axis=0)
     inside = 1 - n_clipped / design.total
 
     usual = tau / unit
@@ -50,12 +50,11 @@ def mean_influence(
         curvature=inside,
         hessian=np.multiply.outer(inside, design.gram),
         allowance=design.fit(skew) / inside,
-        effects=design.effects if isinstance(design, Within) else None,
     )
 
 
 def huber_influence(
-    equations: Columns | Absorbed | Instrumented,
+    equations: Plain | Instrumented,
     counts: Floats | None,
     resid: Floats,
     tau: Each,
@@ -63,19 +62,18 @@ def huber_influence(
 ) -> Influence:
     """A batch of responses must have no weights, and its thin levels are left to the caller."""
     if isinstance(equations, Instrumented):
-        influence = huber_influence(equations.fitted, counts, resid, tau, allow_for_skew)
+        influence = huber_influence(equations.plain, counts, resid, tau, allow_for_skew)
         inside = weigh(np.asarray(influence.curvature), equations.weights)
-        lean = influence.matrix.T @ (inside[:, None] * equations.gaps)
-        lean = lean @ equations.loading[:, : equations.size]
-        tilt = np.linalg.inv(np.eye(equations.size) + influence.bread @ lean)
+        lean = influence.matrix.T @ (inside[:, None] * equations.gaps) @ equations.slope_loading
+        tilt = np.linalg.inv(np.eye(len(lean)) + influence.bread @ lean)
         return influence.with_(tilt=tilt, allowance=tilt @ influence.allowance)
-    design = columns_of(equations)
+    design = equations.columns
     psi = np.minimum(np.maximum(resid, -tau), tau)
     unit = np.maximum(psi.max(axis=0), -psi.min(axis=0))
     psi /= unit
     is_clipped = np.abs(resid) >= tau * EDGE
     rows = rows_with_any(is_clipped)
-    lost = weigh(1.0 * is_clipped[rows], None if design.weights is None else design.weights[rows])
+    lost = weigh(1.0 * is_clipped[rows], pick(design.weights, rows))
     hessian = design.gram - gram(design.rows(rows), lost)
     if resid.ndim == 2:
         hessian[np.logical_not(design.is_regular(hessian))] = STAND_IN_CURVATURE * design.gram

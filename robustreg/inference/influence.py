@@ -1,14 +1,14 @@
 """One influence row for each observation, kept in factors so that no n x p array is formed."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from robustreg._solvers.linalg.absorbed import Plain
 from robustreg._solvers.linalg.columns import Columns
-from robustreg._solvers.linalg.effects import Effects
 from robustreg._solvers.linalg.sums import gram, inner, quadratic_form, weigh
 from robustreg._typing import Bools, Each, Floats
 
@@ -40,7 +40,7 @@ class Influence:
     Attributes
     ----------
     design : the working design.
-    columns, effects : with absorbed effects, the columns and the effects under `curvature`.
+    bent : the design under `curvature`, where that changes what absorbed effects leave of it.
     counts : frequency weights, or None.
     unit : the unit of the scores and `allowance`, chosen so that their squares stay in range.
     psi : each row's score.
@@ -58,12 +58,16 @@ class Influence:
     curvature: Each
     hessian: Floats
     allowance: Floats
-    columns: Floats | None = None
-    effects: Effects | None = None
+    bent: Columns | None = None
     second: SecondScore | None = None
     thin: bool = False
     tilt: Floats | None = None
     whole_variance: float | None = None
+
+    def curved(self, equations: Plain, curvature: Floats) -> "Influence":
+        """With a curvature for each row, under which any effects are absorbed afresh."""
+        bent = equations.reweighted(weigh(curvature, equations.weights)).columns
+        return replace(self, curvature=curvature, hessian=bent.gram, bent=bent)
 
     def with_(self, **changes: Floats | SecondScore) -> "Influence":
         """Another allowance or second score, with the leverages that are already worked out."""
@@ -73,7 +77,7 @@ class Influence:
 
     @property
     def matrix(self) -> Floats:
-        return self.design.matrix if self.columns is None else self.columns
+        return (self.bent or self.design).matrix
 
     @cached_property
     def bread(self) -> Floats:
@@ -109,8 +113,8 @@ class Influence:
     def distances(self) -> Floats:
         """Each row's leverage for a unit of weight and curvature."""
         distances = quadratic_form(self.matrix, self.hessian)
-        if self.effects is not None:
-            distances += self.effects.leverages() / (self.curvature if self.columns is None else 1)
+        if (effects := (self.bent or self.design).effects) is not None:
+            distances += effects.leverages() / (1 if self.bent else self.curvature)
         return distances
 
     @cached_property

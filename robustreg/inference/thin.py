@@ -10,7 +10,7 @@ import numpy as np
 
 from robustreg._solvers.linalg.absorbed import Absorbed
 from robustreg._solvers.linalg.columns import LEAST_CURVATURE
-from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh, whitening
+from robustreg._solvers.linalg.sums import gram, pick, quadratic_form, weigh, whitening
 from robustreg._typing import Bools, Floats
 from robustreg.inference.influence import Influence
 
@@ -34,7 +34,7 @@ def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
     design, sampling = influence.design, influence.sampling
     if design.is_regular(influence.hessian):
         rows = np.flatnonzero(influence.leverage > THIN_LEVERAGE)
-        unclipped = weigh(design.leverages(rows), None if sampling is None else sampling[rows])
+        unclipped = weigh(design.leverages(rows), pick(sampling, rows))
         if not _is_left_alone(influence.leverage[rows], unclipped).any():
             return influence
     floor, inside = LEAST_CURVATURE * design.gram, np.asarray(influence.curvature)
@@ -44,7 +44,7 @@ def mend_thin_levels(influence: Influence, resid: Floats) -> Influence:
     reach = np.vecdot(whitened, whitened)
     thin = np.flatnonzero(weigh(reach, sampling) > EMPTY_REACH)
     directions = whitened[thin] / np.sqrt(reach[thin, None])
-    weights = None if design.weights is None else design.weights[thin]
+    weights = pick(design.weights, thin)
 
     def level_size(values: Floats) -> Floats:
         """Rows of one level point the same way, so squared cosines gather each row's fellows."""
@@ -63,7 +63,7 @@ def mend_thin_effects(influence: Influence, resid: Floats, equations: Absorbed) 
     """The same for absorbed levels, which are then absorbed afresh under the rows' curvatures."""
     effects, curvature = equations.effects, np.array(influence.curvature)
     if curvature.all():
-        return replace(influence, effects=effects)
+        return influence
     inside, limit = weigh(curvature.copy(), influence.counts), WILDEST * influence.unit
     for codes in effects.codes:
         clipped, whole = (
@@ -72,10 +72,7 @@ def mend_thin_effects(influence: Influence, resid: Floats, equations: Absorbed) 
         )
         is_thin = (np.bincount(codes, inside) <= 1)[codes]
         curvature[is_thin] = np.sqrt(clipped / whole).clip(FLATTEST, 1)[codes[is_thin]]
-    bent = equations.reweighted(weigh(curvature, effects.weights)).within
-    return replace(
-        influence, curvature=curvature, hessian=bent.gram, columns=bent.matrix, effects=bent.effects
-    )
+    return influence.curved(equations, curvature)
 
 
 def _is_left_alone(leverage: Floats, unclipped: Floats) -> Bools:

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import special
 from statsmodels.base.model import LikelihoodModelResults
 
-from robustreg._solvers.linalg.absorbed import Within
 from robustreg._solvers.linalg.sums import quadratic_form, weigh
 from robustreg._typing import Bools, Each, Floats
 from robustreg.inference.influence import LONE_LEVERAGE, Influence
@@ -155,7 +154,7 @@ class RobustInfluence:
     @cached_property
     def _absorbed(self) -> Each:
         """The absorbed effects' part in `_distances`."""
-        return self._design.effects.leverages() if isinstance(self._design, Within) else 0.0
+        return 0.0 if self._design.effects is None else self._design.effects.leverages()
 
     @cached_property
     def _pulls(self) -> Floats:

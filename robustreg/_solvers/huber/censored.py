@@ -45,10 +45,8 @@ def unscaled_root(resid: Floats, level: Each, weights: Floats | None) -> Floats:
         room = level - (clipped if resid.ndim == 1 else clipped[:, None])
     else:
         rows = _heaviest_tail(squares, weights, level)
-        tail, room = (
-            squares[rows] * weights[rows],
-            level - weights[rows].sum() + weights[rows].cumsum(),
-        )
+        tail = squares[rows] * weights[rows]
+        room = level - weights[rows].sum() + weights[rows].cumsum()
         squares[rows] = 0
         rest = squares.dot(weights)
     return np.fmin.reduce((np.add.accumulate(tail) + rest) / (room * (room > 0) + 0.0)) ** 0.5
@@ -100,9 +98,10 @@ def less_ties(total: Each, largest: Each, second: Each) -> Each:
     return rest - second * (is_tied & (2 * second >= rest) & (second > 1))
 
 
-def evenness(sampling: Floats, counts: Floats | None) -> Each:
+def evenness(sampling: Floats | None, counts: Floats | None) -> Each:
     """Kish's effective sample size, as a share of the observations."""
-    ones, sums, squares = (
-        weigh(sampling**k, None if counts is None else counts.T) for k in range(3)
-    )
+    if sampling is None:
+        return 1.0
+    by_problem = None if counts is None else counts.T
+    ones, sums, squares = (weigh(sampling**power, by_problem) for power in range(3))
     return sums.sum(axis=-1) ** 2 / (ones.sum(axis=-1) * squares.sum(axis=-1))

@@ -36,7 +36,7 @@ class CrossValidated(Refitting):
         spread = pilot.tau * np.sqrt(censored_level(design.total, n_slopes) / design.total)
         grid = np.geomspace(LARGEST_MULTIPLE * pilot.tau, spread / 2, GRID_SIZE)
         held_out = weigh(self.shares.T, design.weights).T
-        training = design.reweighted(weigh(1 - self.shares.T, design.weights).T)
+        training = design.batch(weigh(1 - self.shares.T, design.weights).T)
         resid = pilot.resid[:, None]
         unit = np.abs(resid).max()
         params: Floats = np.zeros((design.matrix.shape[1], self.shares.shape[1]))

@@ -68,9 +68,7 @@ def fit_mean(
 
 
 def level_for(y: Floats, sampling: Floats | None, counts: Floats | None) -> Each:
-    return mean_level(
-        count_untied(y, counts), 1.0 if sampling is None else evenness(sampling, counts)
-    )
+    return mean_level(count_untied(y, counts), evenness(sampling, counts))
 
 
 @np.errstate(all="ignore")
@@ -118,9 +116,8 @@ def widen(
         part = design.on(rows)
         step = part.fit((pulled - scores[rows].clip(-tau, tau)) / scales)
         params, resid = params + step, design.residuals(resid, step)
-        pulled = np.where(
-            pulled == scores[rows], resid[rows], part.residuals(pulled / scales, step)
-        )
+        is_whole = pulled == scores[rows]
+        pulled = np.where(is_whole, resid[rows], part.residuals(pulled / scales, step))
     else:
         pulled = pulled / scales
     return MeanFit(

@@ -9,7 +9,7 @@ from robustreg._solvers.huber.search import Solution
 from robustreg._solvers.huber.solve import solve
 from robustreg._solvers.linalg.columns import Columns, Constant
 from robustreg._solvers.linalg.design import Design
-from robustreg._typing import Bools, Each, Flags, Floats, Picked
+from robustreg._typing import Bools, Each, Flags, Floats
 
 # A correction below this share of its tau is rounding error, as when nothing is clipped.
 NEGLIGIBLE_CORRECTION = 1e-13
@@ -98,14 +98,10 @@ def refit_huber(
     """
     second_step = correction is not None
     if isinstance(rule, Refitting):
-        choice = rule
-
-        def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
-            own = choice.on_rows(rows)
-            fit = fit_huber(design, resid[rows], own, second_step, np.zeros(design.rank))
-            return fit.params, fit.converged
-
-        params, converged = batch.refit_each(refit)
+        choice, zeros = rule, np.zeros(batch.rank)
+        params, converged = batch.refit_each(
+            lambda own, rows: fit_huber(own, resid[rows], choice.on_rows(rows), second_step, zeros)
+        )
     else:
         start = np.zeros((batch.rank, np.size(batch.total)))
         fit = fit_huber(batch, resid[:, None], rule, second_step, start, tau)

@@ -36,7 +36,7 @@ class Lepski(Refitting):
         params, fits = 0 * pilot.params, []
         for tau in taus:
             params = solve(design, pilot.resid, Fixed(tau), params).params
-            change = design.residuals(np.zeros(len(y)), params)
+            change = design.fitted(params, len(y))
             if design.constant is not None and design.n_slopes:
                 change -= weights @ change
             fits.append(change * np.sqrt(weights))

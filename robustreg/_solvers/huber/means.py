@@ -62,15 +62,12 @@ def column_means(
         mean, tau, resid, converged = fit.params, np.asarray(fit.tau), fit.resid, fit.converged
     else:
         samples = values.T if weights is None else map(np.extract, weights.T, values.T)
-        mean, tau, converged = map(
-            np.array, zip(*(_one_mean(x, method, z) for x in samples), strict=True)
-        )
+        fits = [_one_mean(x, method, z) for x in samples]
+        mean, tau, converged = map(np.array, zip(*fits, strict=True))
         resid = values - mean * (method == "pairwise")
 
-    resid, (n_clipped, total, squares, cubes, excess) = (
-        weigh(resid, weights),
-        np.zeros((5, len(tau))),
-    )
+    resid = weigh(resid, weights)
+    n_clipped, total, squares, cubes, excess = np.zeros((5, len(tau)))
     for rows in blocks(n_rows, 2 * len(tau), least=2048):
         psi = resid[rows] / tau
         far = np.abs(psi) > 1
@@ -78,24 +75,18 @@ def column_means(
             at, columns = far.nonzero()
             beyond, side = psi[at, columns], np.sign(psi[at, columns])
             n_clipped += np.bincount(columns, minlength=len(tau))
-            excess += np.bincount(
-                columns, (beyond - side).clip(-MOST_EXCESS, MOST_EXCESS), len(tau)
-            )
+            taken = (beyond - side).clip(-MOST_EXCESS, MOST_EXCESS)
+            excess += np.bincount(columns, taken, len(tau))
             psi[at, columns] = side
         total += np.add.reduce(psi)
         squares += inner(psi, psi)
         cubes += inner(psi * psi, psi)
     slope = nobs if method == "truncated" else np.maximum(nobs - n_clipped, 1)
-    bse = (
-        np.where(tau > 0, tau, np.nan)
-        * np.sqrt((squares - total**2 / nobs) * nobs / (nobs - 1))
-        / slope
-    )
+    spread = np.sqrt((squares - total**2 / nobs) * nobs / (nobs - 1))
+    bse = np.where(tau > 0, tau, np.nan) * spread / slope
     allowance = tau * (cubes / slope + with_excess * excess / nobs)
-    for whole, part in zip(
-        means, (mean, bse, tau, nobs, n_clipped, allowance, converged), strict=True
-    ):
-        whole[usable] = part
+    means.mean[usable], means.bse[usable], means.allowance[usable] = mean, bse, allowance
+    means.tau[usable], means.n_clipped[usable], means.converged[usable] = tau, n_clipped, converged
     return means
 
 

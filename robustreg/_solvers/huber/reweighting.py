@@ -44,11 +44,9 @@ def reweight(
         score = weigh(psi, design.weights)
         hessian, moment, _ = design.row_sums(EVERY, curvature, score, score)
         (step,) = design.solve(hessian, moment)
-        shift = -design.residuals(np.zeros(len(y)), step)
-        if (
-            max(np.abs(shift).max(), abs(gap) * unit / tau)
-            <= TOLERANCE * np.abs(psi).mean() + noise
-        ):
+        shift = design.fitted(step, len(y))
+        largest_move = max(np.abs(shift).max(), abs(gap) * unit / tau)
+        if largest_move <= TOLERANCE * np.abs(psi).mean() + noise:
             return Solution(params=params, tau=tau, resid=resid, converged=True)
         change = Huber(min(tau, 1e100 * unit) / unit).change(resid / unit, shift / unit)
         if lent < 1 and weigh(change, design.weights).sum() > 0:

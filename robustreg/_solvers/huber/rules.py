@@ -99,11 +99,9 @@ class Censored(Rule):
         return _ScaledCensored(level, design)
 
     def select(self, problems: Picked | int) -> Rule:
-        return (
-            Censored(self.n_slopes, np.asarray(self.z)[problems])
-            if isinstance(self.z, np.ndarray) and self.z.ndim
-            else self
-        )
+        if self.z is None or not np.ndim(self.z):
+            return self
+        return Censored(self.n_slopes, np.asarray(self.z)[problems])
 
     def calibrate(self, resid: Floats, weights: Floats | None) -> float:
         nobs = len(resid) if weights is None else weights.sum()

@@ -7,9 +7,10 @@ from robustreg._solvers.huber.reweighting import ROUNDINGS, reweight
 from robustreg._solvers.huber.rules import Fixed, Rule
 from robustreg._solvers.huber.search import Solution, search
 from robustreg._solvers.linalg.columns import Columns, Constant
+from robustreg._solvers.linalg.conditioning import working_design
 from robustreg._solvers.linalg.design import EPS, EVERY, Design
 from robustreg._solvers.linalg.instrumented import Instrumented
-from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.linalg.sums import pick, weigh
 from robustreg._solvers.order import median
 from robustreg._typing import Each, Flags, Floats, Ints, Picked
 
@@ -35,16 +36,16 @@ def solve(
         return _solve_instrumented(design, y, rule, start)
     if rule.clips_many and not isinstance(design, Columns | Constant):  # Newton's would cycle
         return _solve_carefully(design, y, rule, start)
-    attempt = newton(
-        design, y, rule, _first_params(design, y, rule) if start is None else start, tau
-    )
+    first = _first_params(design, y, rule) if start is None else start
+    attempt = newton(design, y, rule, first, tau)
     if y.ndim == 2:
         return _finish_batch(design, y, rule, start, attempt)
     if attempt.settled and _is_sound(design, attempt):
         return Solution(params=attempt.params, tau=attempt.tau, resid=attempt.resid, converged=True)
     del attempt
     if isinstance(design, Constant):
-        found = _solve_carefully(design.as_columns(len(y)), y, rule, None)
+        ones = working_design(np.ones((len(y), 1)), design.weights)
+        found = _solve_carefully(ones, y, rule, None)
         return found._replace(params=found.params[0])
     return _solve_carefully(design, y, rule, start)
 
@@ -59,19 +60,13 @@ def _solve_instrumented(
     classical, spread = loading @ first, np.abs(design.residuals(y, first)).mean()
     # Zero serves where a wild response spoils the first start. Weak instruments put a root far off.
     draws = np.random.default_rng(0).normal(size=(N_RESTARTS, len(loading))) @ errors.T
-    for b in (
-        classical,
-        0 * classical,
-        *classical + np.ldexp(spread * draws.T, range(N_RESTARTS)).T,
-    ):
+    restarts = classical + np.ldexp(spread * draws.T, range(N_RESTARTS)).T
+    for b in (classical, 0 * classical, *restarts):
         inverse, step, gap, params = np.eye(len(b)), None, 0 * b, start
         for _ in range(MAX_SECANTS):
-            fit = solve(design.fitted, y - design.gaps @ b, rule, params)
-            params, previous, gap = (
-                fit.params,
-                gap,
-                np.linalg.solve(errors, loading @ fit.params - b),
-            )
+            fit = solve(design.plain, y - design.gaps @ b, rule, params)
+            params, previous = fit.params, gap
+            gap = np.linalg.solve(errors, loading @ params - b)
             sizes, noise = np.abs(fit.resid).clip(max=fit.tau), design.rounding(params)
             if np.abs(gap).max() <= ENDOGENOUS_TOLERANCE * sizes.mean() + noise * design.total**0.5:
                 resid = fit.resid - design.gaps @ (errors @ gap)
@@ -84,7 +79,7 @@ def _solve_instrumented(
             step = inverse @ gap
             if not np.isfinite(b := b + errors @ step).all():
                 break
-    return solve(design.fitted, y - design.gaps @ classical, rule)._replace(converged=False)
+    return solve(design.plain, y - design.gaps @ classical, rule)._replace(converged=False)
 
 
 def _finish_batch(
@@ -106,9 +101,8 @@ def _finish_batch(
     if len(left) <= len(done) / 2 and (again := left[sound[left]]).size > 1:
         left = left[~sound[left]]
         rest = design.select(again)
-        record(
-            again, solve(rest, responses(again), rule.select(again), params[..., again], tau[again])
-        )
+        part = solve(rest, responses(again), rule.select(again), params[..., again], tau[again])
+        record(again, part)
     for problem in left.tolist():
         one, rows = design.select(problem).without_empty_rows()
         resid[:, problem] = 0
@@ -210,8 +204,7 @@ def fit_lone_rows(design: Columns, y: Floats, rows: Ints) -> tuple[Floats, Float
 
     Solved with the rest, a gross row's rounding error would spill into every other coefficient.
     """
-    weights = None if design.weights is None else design.weights[rows]
-    effects = np.linalg.solve(design.gram, weigh(design.matrix[rows].T, weights))
+    effects = np.linalg.solve(design.gram, weigh(design.matrix[rows].T, pick(design.weights, rows)))
     alone = np.abs(np.vecdot(effects.T, design.matrix[rows]) - 1) < 1e-10
     if not alone.any():
         return y, np.zeros(len(effects))

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from robustreg._solvers.linalg.columns import LEAST_CURVATURE, RIDGE, Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
-from robustreg._solvers.linalg.design import EPS, EVERY, Design
+from robustreg._solvers.linalg.design import EPS, EVERY, Design, Sums
 from robustreg._solvers.linalg.effects import FEW_ROWS, Effects
-from robustreg._solvers.linalg.sums import gram, weigh
+from robustreg._solvers.linalg.sums import pick, weigh
 from robustreg._typing import Each, Flags, Floats, Ints, Picked
 
 # What the effects leave of a column is noise if it is below this share of the column's spread, for
@@ -19,36 +19,22 @@ from robustreg._typing import Each, Flags, Floats, Ints, Picked
 SOLVER_NOISE, ROUNDING_NOISE = 1e-8, 1e-13
 
 
-@dataclass(kw_only=True)
-class Within(Columns):
-    """The slopes' columns less their fit on the levels. Rank and leverages count the levels too."""
-
-    effects: Effects
-
-    @property
-    def rank(self) -> int:
-        return len(self.sizes) + self.effects.rank
-
-    def leverages(self, rows: Picked = EVERY) -> Floats:
-        return super().leverages(rows) + self.effects.leverages(rows)
-
-
 @dataclass
 class Absorbed(Design):
-    """Coefficients are the slopes on `within`, then the effects. A Hessian is a weight for each row.
+    """Coefficients are the slopes on `columns`, then the effects. A Hessian is a weight for each row.
 
     `column_effects` are those taken out of the user's columns, and `rows` the ones in use.
     """
 
-    within: Within
+    columns: Columns
     column_effects: Floats
     rows: Picked
 
     def __post_init__(self) -> None:
-        within, self.effects = self.within, self.within.effects
-        self.size, self.total = len(within.sizes), within.total
-        self.matrix = within.rows(self.rows)
-        self.weights = None if within.weights is None else within.weights[self.rows]
+        within = self.columns
+        assert within.effects is not None
+        self.effects, self.size, self.total = within.effects, len(within.sizes), within.total
+        self.matrix, self.weights = within.rows(self.rows), pick(within.weights, self.rows)
         self.gram = np.broadcast_to(weigh(np.ones(1), within.weights), self.effects.n_rows)
         self.constant = np.repeat(
             [0.0, 1.0, 0.0], [self.size, self.effects.sizes[0], self.effects.n_rest]
@@ -56,26 +42,22 @@ class Absorbed(Design):
 
     @property
     def rank(self) -> int:
-        return self.within.rank
+        return self.columns.rank
 
     def on(self, rows: Picked) -> Self:
         return replace(self, rows=rows)
 
-    def reweighted(
-        self, weights: Floats, rows: Picked = EVERY, total: float | None = None
-    ) -> "Absorbed":
-        """Another weighting of some rows, with slopes in the same basis."""
+    def reweighted(self, weights: Floats) -> "Absorbed":
+        return self.resampled(weights, EVERY, self.total)
+
+    def resampled(self, weights: Floats, rows: Picked, total: float) -> "Absorbed":
         effects = self.effects.reweighted(weights, rows)
         matrix, taken = effects.partial_out(self.matrix[rows])
-        # The ridge serves a weighting that leaves some slope undetermined.
-        products = gram(matrix, weights) + RIDGE * self.within.gram
-        within = replace(
-            self.within, matrix=matrix, weights=weights, gram=products, effects=effects
-        )
-        return Absorbed(replace(within, total=total or self.total), taken, EVERY)
+        within = replace(self.columns, matrix=matrix, effects=effects, total=total)
+        return Absorbed(within.reweighted(weights), taken, EVERY)
 
     def leverages(self, rows: Picked = EVERY) -> Floats:
-        return self.within.leverages(rows)
+        return self.columns.leverages(rows)
 
     def residuals(self, y: Floats, params: Floats, out: Floats | None = None) -> Floats:
         fitted = np.matmul(self.matrix, params[: self.size], out=out)
@@ -86,15 +68,11 @@ class Absorbed(Design):
     def moment(self, values: Floats) -> Floats:
         sums = self.effects.sums(values, self.rows)
         # Residuals' sums are what the last solve left, and are not worth another.
-        if not self.effects.is_exact and np.abs(sums).max() < SOLVER_NOISE * np.abs(values).max(
-            initial=0
-        ):
-            sums[:] = 0
+        if not self.effects.is_exact:
+            sums *= np.abs(sums).max() >= SOLVER_NOISE * np.abs(values).max(initial=0)
         return np.append(values @ self.matrix, sums)
 
-    def row_sums(
-        self, rows: Picked, outer: Floats, first: Floats, second: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:
         part, hessian = self.on(rows), np.zeros(self.effects.n_rows)
         hessian[rows] = outer
         return hessian, part.moment(first), part.moment(second)
@@ -111,12 +89,9 @@ class Absorbed(Design):
         found = self._solve_plainly(moments)
         if len(rows):  # by Woodbury's identity
             lost, slopes, effects, room = self._without(rows, hessian)
-            fitted = self.matrix[rows] @ found[:size] + found[
-                size + self.effects.positions(rows)
-            ].sum(axis=0)
-            pull = lost[:, None] * np.linalg.solve(
-                room + RIDGE * np.eye(len(rows)), lost[:, None] * fitted
-            )
+            fitted = self.matrix[rows] @ found[:size] + self.effects.of_rows(found[size:], rows)
+            ridged = room + RIDGE * np.eye(len(rows))
+            pull = lost[:, None] * np.linalg.solve(ridged, lost[:, None] * fitted)
             found[:size] += slopes @ pull
             found[size:] += effects @ pull
         return found.T
@@ -124,10 +99,9 @@ class Absorbed(Design):
     def is_regular(self, hessian: Floats) -> Flags:
         if len(rows := self._changed(hessian)) > FEW_ROWS:
             return False  # not worth proving, since the safeguarded solver then ends at once
-        return (
-            not len(rows)
-            or np.linalg.eigvalsh(self._without(rows, hessian)[-1])[0] > LEAST_CURVATURE
-        )
+        if not len(rows):
+            return True
+        return np.linalg.eigvalsh(self._without(rows, hessian)[-1])[0] > LEAST_CURVATURE
 
     def _changed(self, hessian: Floats) -> Ints:
         if hessian is self.gram:
@@ -136,22 +110,22 @@ class Absorbed(Design):
         return rows[hessian[rows] < self.gram[rows] * (1 - RIDGE)]
 
     def _solve_plainly(self, moments: Floats) -> Floats:
-        slopes = np.linalg.solve(self.within.gram, moments[: self.size])
+        slopes = np.linalg.solve(self.columns.gram, moments[: self.size])
         return np.vstack([slopes, self.effects.solve(moments[self.size :])])
 
     def _without(self, rows: Ints, hessian: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The root of the weight that rows lose, the fit's responses to them, and what is left."""
         lost, part = np.sqrt(self.gram[rows] - hessian[rows]), self.matrix[rows]
-        slopes, effects = np.linalg.solve(self.within.gram, part.T), self.effects.responses(rows)
-        hat = part @ slopes + effects[self.effects.positions(rows)].sum(axis=0)
+        slopes, effects = np.linalg.solve(self.columns.gram, part.T), self.effects.responses(rows)
+        hat = part @ slopes + self.effects.of_rows(effects, rows)
         return lost, slopes, effects, np.eye(len(rows)) - hat * np.outer(lost, lost)
 
     def rounding(self, params: Floats) -> Each:
         slopes, effects = params[: self.size], params[self.size :]
-        return self.within.rounding(slopes) + EPS * len(self.effects.sizes) * np.abs(effects).max()
+        return self.columns.rounding(slopes) + EPS * len(self.effects.sizes) * np.abs(effects).max()
 
     def user_params(self, params: Floats) -> Floats:
-        return self.within.user_params(params[: self.size])
+        return self.columns.user_params(params[: self.size])
 
     def user_effects(self, params: Floats) -> Floats:
         """The effects that go with the user's own columns."""
@@ -162,14 +136,12 @@ class Absorbed(Design):
         """A random change of the effects that leaves the fit of every row as it is."""
         start = np.random.default_rng(0).normal(size=(len(self.column_effects), 1))
         fitted = -self.effects.subtract(np.zeros(self.effects.n_rows), start[:, 0])
-        return (
-            start - self.effects.solve(self.effects.sums(weigh(fitted, self.weights))[:, None])
-        )[:, 0]
+        sums = self.effects.sums(weigh(fitted, self.weights))
+        return (start - self.effects.solve(sums[:, None]))[:, 0]
 
 
-def columns_of(design: Columns | Absorbed) -> Columns:
-    """The columns of the reported coefficients, less any absorbed effects."""
-    return design.within if isinstance(design, Absorbed) else design
+# The designs that can be given other weights.
+Plain: TypeAlias = Columns | Absorbed
 
 
 @np.errstate(all="ignore")
@@ -186,7 +158,7 @@ def absorb(matrix: Floats, effects: Effects) -> Absorbed:
     if nearness.max() > 1:
         *others, last = np.flatnonzero(nearness > np.sqrt(SOLVER_NOISE) * nearness.max()).tolist()
         raise RankError({last: others})
-    return Absorbed(Within(**vars(columns), effects=effects), taken, EVERY)
+    return Absorbed(replace(columns, effects=effects), taken, EVERY)
 
 
 def noise_of(matrix: Floats) -> Floats:

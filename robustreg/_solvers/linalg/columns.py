@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self, cast
+from typing import Protocol, Self, cast
 
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
-from robustreg._solvers.linalg.design import EPS, EVERY, Design
-from robustreg._solvers.linalg.sums import gram, quadratic_form
+from robustreg._solvers.linalg.design import EPS, EVERY, Design, Sums
+from robustreg._solvers.linalg.effects import Effects
+from robustreg._solvers.linalg.sums import gram, pick, quadratic_form
 from robustreg._typing import Bools, Each, Flags, Floats, Ints, Picked
 
 # This share of the full curvature keeps a singular Hessian solvable, and is lost in rounding.
@@ -27,6 +28,16 @@ def _ridge(size: int) -> Floats:
     return RIDGE * np.eye(size)
 
 
+class Refitted(Protocol):
+    """Any solver's record."""
+
+    @property
+    def params(self) -> Floats: ...
+
+    @property
+    def converged(self) -> Flags: ...
+
+
 @dataclass
 class Columns(Design):
     """A well-conditioned matrix, whose columns span the same space as the user's.
@@ -37,6 +48,7 @@ class Columns(Design):
     to_user : maps working coefficients to the user's. None is the identity.
     lost : in a batch, the weightings that leave some coefficient undetermined.
     drawn : in a batch whose weights count draws, the rows drawn, which sort faster than weights.
+    effects : those that have been taken out of the columns. Rank and leverages count them.
     """
 
     matrix: Floats
@@ -49,10 +61,16 @@ class Columns(Design):
     lost: Bools | None = None
     drawn: Ints | None = None
     scales: Floats | None = None
+    effects: Effects | None = None
 
     @property
     def rank(self) -> int:
-        return self.matrix.shape[1]
+        return self.matrix.shape[1] + (0 if self.effects is None else self.effects.rank)
+
+    @property
+    def columns(self) -> "Columns":
+        """Those of the reported coefficients. Every design that a model holds has them."""
+        return self
 
     @property
     def basis(self) -> Floats:
@@ -66,7 +84,8 @@ class Columns(Design):
         return self.matrix.take(rows, 0)
 
     def leverages(self, rows: Picked = EVERY) -> Floats:
-        return quadratic_form(self.rows(rows), self.gram)
+        own = quadratic_form(self.rows(rows), self.gram)
+        return own if self.effects is None else own + self.effects.leverages(rows)
 
     def residuals(self, y: Floats, params: Floats, out: Floats | None = None) -> Floats:
         fitted = np.matmul(params.T, self.matrix.T, out=None if out is None else out.T).T
@@ -75,9 +94,7 @@ class Columns(Design):
     def moment(self, values: Floats) -> Floats:
         return values.T.dot(self.matrix).T
 
-    def row_sums(
-        self, rows: Picked, outer: Floats, first: Floats, second: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:
         part = self.rows(rows)
         return gram(part, outer), first.T.dot(part).T, second.T.dot(part).T
 
@@ -99,7 +116,15 @@ class Columns(Design):
     def user_params(self, params: Floats) -> Floats:
         return params if self.to_user is None else self.to_user @ params
 
-    def reweighted(self, weights: Floats, drawn: Ints | None = None) -> Self:
+    def reweighted(self, weights: Floats) -> Self:
+        """The ridge serves a weighting that leaves some coefficient undetermined."""
+        return replace(self, weights=weights, gram=gram(self.matrix, weights) + RIDGE * self.gram)
+
+    def resampled(self, weights: Floats, rows: Picked, total: float) -> Self:
+        """A bootstrap replicate, which drew these rows, with coefficients in the same basis."""
+        return replace(self.on(rows).batch(weights[:, None]).select(0), total=total)
+
+    def batch(self, weights: Floats, drawn: Ints | None = None) -> Self:
         """A batch of weightings of this design.
 
         A weighting that drops a whole factor level leaves some directions undetermined. They get
@@ -123,21 +148,18 @@ class Columns(Design):
     def select(self, problems: Picked | int) -> Self:
         if self.weights is None or self.weights.ndim == 1:
             return self
+        is_batch = self.drawn is not None and type(problems) is not int
         return replace(
             self,
             weights=self.weights.T[problems].T,
             total=cast(float, np.asarray(self.total)[problems]),
             gram=self.gram[problems],
             lost=None if self.lost is None else self.lost[problems],
-            drawn=self.drawn.T[problems].T
-            if self.drawn is not None and type(problems) is not int
-            else None,
+            drawn=np.asarray(self.drawn).T[problems].T if is_batch else None,
         )
 
     def on(self, rows: Picked) -> Self:
-        weights, scales = (
-            None if each is None else each[rows] for each in (self.weights, self.scales)
-        )
+        weights, scales = pick(self.weights, rows), pick(self.scales, rows)
         return replace(self, matrix=self.rows(rows), weights=weights, scales=scales)
 
     def scaled(self, scales: Floats) -> Self:
@@ -145,14 +167,13 @@ class Columns(Design):
         matrix, weights = self.matrix * scales[:, None], (self.weights.T / scales**2).T
         return replace(self, matrix=matrix, weights=weights, constant=None, scales=scales)
 
-    def refit_each(
-        self, refit: Callable[[Self, Picked], tuple[Floats, Flags]]
-    ) -> tuple[Floats, Bools]:
+    def refit_each(self, refit: Callable[[Self, Picked], Refitted]) -> tuple[Floats, Bools]:
         """A batch's problems one by one, each on its own rows: coefficients, and convergence."""
-        problems = map(self.select, range(np.size(self.total)))
-        params, converged = zip(
-            *(refit(*one.without_empty_rows()) for one in problems), strict=True
-        )
+        params, converged = [], []
+        for problem in range(np.size(self.total)):
+            fit = refit(*self.select(problem).without_empty_rows())
+            params.append(fit.params[: len(self.sizes)])  # without any absorbed effects
+            converged.append(fit.converged)
         return np.column_stack(params), np.array(converged)
 
 
@@ -179,9 +200,7 @@ class Constant(Design):
     def moment(self, values: Floats) -> Floats:
         return np.add.reduce(values)
 
-    def row_sums(
-        self, rows: Picked, outer: Floats, first: Floats, second: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:
         return np.add.reduce(outer), np.add.reduce(first), np.add.reduce(second)
 
     def solve(self, hessian: Floats, *sides: Floats) -> Sequence[Floats]:
@@ -199,22 +218,8 @@ class Constant(Design):
     def select(self, problems: Picked | int) -> Self:
         if self.weights is None:
             return self
-        return replace(
-            self,
-            weights=self.weights.T[problems].T,
-            total=cast(float, np.asarray(self.total)[problems]),
-        )
+        total = cast(float, np.asarray(self.total)[problems])
+        return replace(self, weights=self.weights.T[problems].T, total=total)
 
     def on(self, rows: Picked) -> Self:
-        return self if self.weights is None else replace(self, weights=self.weights[rows])
-
-    def as_columns(self, n_rows: int) -> Columns:
-        ones = np.ones((n_rows, 1))
-        return Columns(
-            matrix=ones,
-            weights=self.weights,
-            total=self.total,
-            gram=ones[:1] * self.total,
-            constant=ones[0],
-            sizes=ones[0],
-        )
+        return replace(self, weights=pick(self.weights, rows))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from robustreg._typing import Each, Flags, Floats, Picked
 
 EPS = float(np.finfo(float).eps)
 EVERY = slice(None)
+# A Hessian and two moments.
+Sums: TypeAlias = tuple[Floats, Floats, Floats]
 
 
 class Design(ABC):
@@ -61,6 +63,9 @@ class Design(ABC):
         """The coefficients of the classical fit to `values`."""
         return self.solve(self.gram, self.moment(weigh(values, self.weights)))[0]
 
+    def fitted(self, params: Floats, n_rows: int) -> Floats:
+        return self.residuals(np.zeros(n_rows), -params)
+
     @abstractmethod
     def leverages(self, rows: Picked = EVERY) -> Floats:
         """How far each row's classical fit moves with its own response, for a unit of weight."""
@@ -73,9 +78,7 @@ class Design(ABC):
         """The sum over rows of ``values * z``."""
 
     @abstractmethod
-    def row_sums(
-        self, rows: Picked, outer: Floats, first: Floats, second: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:
         """The Hessian of `rows` weighted by `outer`, and their moments of `first` and `second`."""
 
     @abstractmethod
@@ -116,7 +119,38 @@ class Design(ABC):
         return self.on(rows), rows
 
 
-class Scaled(Design):
+class View(Design):
+    """A design that is `plain` in whatever it does not override."""
+
+    plain: Design
+
+    @property
+    def rank(self) -> int:
+        return self.plain.rank
+
+    def leverages(self, rows: Picked = EVERY) -> Floats:
+        return self.plain.leverages(rows)
+
+    def moment(self, values: Floats) -> Floats:
+        return self.plain.moment(values)
+
+    def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:
+        return self.plain.row_sums(rows, outer, first, second)
+
+    def solve(self, hessian: Floats, *sides: Floats) -> Sequence[Floats] | Floats:
+        return self.plain.solve(hessian, *sides)
+
+    def is_regular(self, hessian: Floats) -> Flags:
+        return self.plain.is_regular(hessian)
+
+    def rounding(self, params: Floats) -> Each:
+        return self.plain.rounding(params)
+
+    def user_params(self, params: Floats) -> Floats:
+        return self.plain.user_params(params)
+
+
+class Scaled(View):
     """Any design, seen with each row multiplied by its scale and its weight divided to match."""
 
     scales: Floats
@@ -124,10 +158,6 @@ class Scaled(Design):
     def __init__(self, plain: Design, scales: Floats) -> None:
         self.plain, self.scales, self.weights = plain, scales, weigh(scales**-2, plain.weights)
         self.total, self.gram, self.constant = plain.total, plain.gram, None
-
-    @property
-    def rank(self) -> int:
-        return self.plain.rank
 
     def on(self, rows: Picked) -> Self:
         return type(self)(self.plain.on(rows), self.scales[rows])
@@ -141,17 +171,6 @@ class Scaled(Design):
     def moment(self, values: Floats) -> Floats:
         return self.plain.moment(values * self.scales)
 
-    def row_sums(
-        self, rows: Picked, outer: Floats, first: Floats, second: Floats
-    ) -> tuple[Floats, Floats, Floats]:
+    def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:
         scales = self.scales[rows]
         return self.plain.row_sums(rows, outer * scales**2, first * scales, second * scales)
-
-    def solve(self, hessian: Floats, *sides: Floats) -> Sequence[Floats] | Floats:
-        return self.plain.solve(hessian, *sides)
-
-    def is_regular(self, hessian: Floats) -> Flags:
-        return self.plain.is_regular(hessian)
-
-    def rounding(self, params: Floats) -> Each:
-        return self.plain.rounding(params)

@@ -91,6 +91,10 @@ class Effects:
             self._solved = rows.tobytes(), self.solve(units)
         return self._solved[1]
 
+    def of_rows(self, effects: Floats, rows: Ints) -> Floats:
+        """Each row's sum, in every column of `effects`."""
+        return effects[self.positions(rows)].sum(axis=0)
+
     def positions(self, rows: Ints) -> Ints:
         """For each factor, where each row's effect stands."""
         return np.array([codes[rows] for codes in self.codes]) + np.append(0, self.edges)[:, None]
@@ -133,9 +137,8 @@ class Effects:
         if shape[0] * shape[1] <= 2 * self.n_rows:
             cells = self.codes[j] * shape[1]
             cells += self.codes[k]
-            return (
-                np.bincount(cells, self.weights, shape[0] * shape[1]).reshape(shape).astype(float)
-            )
+            masses = np.bincount(cells, self.weights, shape[0] * shape[1])
+            return masses.reshape(shape).astype(float)
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
         return sparse.csr_array((weights, (self.codes[j], self.codes[k])), shape)
 
@@ -153,9 +156,8 @@ class Effects:
 
     def _probed_leverages(self, first: Floats) -> Floats:
         """Of the room that the largest factor leaves a row, the others take as much as of noise."""
-        count = int(
-            np.clip(PROBES_PER_SHARE * self.n_rest / self.n_rows, FEWEST_PROBES, MOST_PROBES)
-        )
+        wanted = PROBES_PER_SHARE * self.n_rest / self.n_rows
+        count = int(np.clip(wanted, FEWEST_PROBES, MOST_PROBES))
         root = None if self.weights is None else np.sqrt(self.weights)
         rng, alone = np.random.default_rng(0), Effects(self.codes[:1], self.sizes[:1], self.weights)
         taken, left = np.zeros((2, self.n_rows))

@@ -31,10 +31,8 @@ class Reduction:
         return cls(rows, priority, ids, np.zeros((rows.shape[1] + 1,) * 2), 0)
 
     def merged(self, other: "Reduction") -> "Reduction":
-        rows, priority = (
-            np.vstack([self.rows, other.rows]),
-            np.append(self.priority, other.priority),
-        )
+        rows = np.vstack([self.rows, other.rows])
+        priority = np.append(self.priority, other.priority)
         ids = np.append(self.ids, other.ids)
         triangle = qr_triangle(np.vstack([self.triangle, other.triangle]), None)
         return Reduction(rows, priority, ids, triangle, self.n_bulk + other.n_bulk)

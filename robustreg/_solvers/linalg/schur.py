@@ -6,6 +6,7 @@ shift against those of another, but the equations always have solutions.
 
 from collections.abc import Callable
 from functools import cached_property
+from operator import matmul
 from typing import TypeAlias
 
 import numpy as np
@@ -47,9 +48,7 @@ class Schur:
 
     def up(self, values: Floats) -> Floats:
         """The mean of the others' effects within each of the largest factor's levels."""
-        first, *rest = (
-            t @ v for t, v in zip(self.cross, np.split(values, self.edges), strict=True)
-        )
+        first, *rest = map(matmul, self.cross, np.split(values, self.edges))
         for part in rest:
             first += part
         first *= self.inverse
@@ -75,9 +74,7 @@ class Schur:
         goal = TOLERANCE**2 * np.sum(sizes * sizes / self.scale, axis=0)
         # Each factor's sums add to zero, but for rounding errors that no solution could meet.
         parts = zip(np.split(sides, self.edges), np.split(self.scale, self.edges), strict=True)
-        sides = np.vstack(
-            [part - scale * (part.sum(axis=0) / scale.sum()) for part, scale in parts]
-        )
+        sides = np.vstack([own - scale * (own.sum(axis=0) / scale.sum()) for own, scale in parts])
         if not self.is_slow:
             found = self._descend(self._times, lambda r: r / self.scale, sides, goal, QUICK_STEPS)
             if found is not None:
@@ -105,9 +102,8 @@ class Schur:
             diagonal = self.matrix.diagonal()[:, None] + np.sqrt(FREE) * self.scale
             return lambda residuals: residuals / diagonal
         ridged = sparse.csc_matrix(self.matrix + sparse.diags_array(100 * RIDGE * self.scale[:, 0]))
-        return splu(
-            ridged, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-        ).solve
+        options = {"SymmetricMode": True}
+        return splu(ridged, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
 
     def _descend(
         self,

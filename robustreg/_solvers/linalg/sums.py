@@ -5,9 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from robustreg._typing import Bools, Floats, Ints
+from robustreg._typing import Bools, Floats, Ints, Picked
 
 BLOCK_CELLS = 2**17
+# With more columns than this for each weighting, a batch does not pay for the columns' products.
+COLUMNS_PER_WEIGHTING = 16
 
 
 def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
@@ -36,6 +38,11 @@ def rows_with_any(mask: Bools) -> Ints:
 
 def weigh(values: np.ndarray, weights: Floats | None) -> Floats:
     return values if weights is None else values * weights
+
+
+def pick(values: Floats | None, rows: Picked | Bools) -> Floats | None:
+    """Some rows of weights, or of any other values that may be absent."""
+    return None if values is None else values[rows]
 
 
 def gram(matrix: Floats, weights: Floats | None = None) -> Floats:
@@ -78,9 +85,7 @@ def quadratic_form(matrix: Floats, products: Floats) -> Floats:
 def _batched_gram(matrix: Floats, weights: Floats) -> Floats:
     """One matrix product serves the whole batch, given each row's pairwise products."""
     n_columns = matrix.shape[1]
-    if (
-        weights.shape[1] * 16 < n_columns or weights.shape[1] == 1
-    ):  # too few to pay for the products
+    if weights.shape[1] == 1 or weights.shape[1] * COLUMNS_PER_WEIGHTING < n_columns:
         return np.stack([gram(matrix, column) for column in weights.T])
     total = np.zeros((weights.shape[1], n_columns * (n_columns + 1) // 2))
     for rows, pairs in _pair_products(matrix):

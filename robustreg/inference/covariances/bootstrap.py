@@ -122,7 +122,7 @@ class Bootstrap(Grouped):
             weights, drawn = self.draw(rng, size, n_rows, counts)
             if is_sampled and influence.sampling is not None:
                 weights, drawn = combine(influence.sampling, weights), None
-            batch = design.reweighted(weights, drawn)
+            batch = design.batch(weights, drawn)
             changes, converged = refit(batch)
             # Resampling cannot reveal the error of a row that is always fitted exactly.
             lone = rng.standard_normal((size, len(lone_effects))) @ lone_effects

@@ -9,8 +9,8 @@ import numpy as np
 from robustreg._solvers.huber.censored import count_untied, evenness, mean_level
 from robustreg._solvers.huber.default import MeanFit, fit_mean, fit_pilot, level_for
 from robustreg._solvers.linalg.columns import Columns
-from robustreg._solvers.linalg.sums import weigh
-from robustreg._typing import Bools, Flags, Floats, Ints, Picked
+from robustreg._solvers.linalg.sums import pick, weigh
+from robustreg._typing import Bools, Floats, Ints
 from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model import RobustModel
@@ -136,20 +136,15 @@ class MeanResults(AdaptiveHuberResults):
             batch = replace(batch, weights=counts * factor, gram=batch.gram * factor[:, None, None])
             counts = counts * factor / sampling[:, None]
         untied = count_untied(self.model.endog, counts) if self._has_ties else batch.total
-        level = mean_level(untied, 1.0 if sampling is None else evenness(sampling, counts))
-        if isinstance(equations := self.model.equations, Columns):
+        level = mean_level(untied, evenness(sampling, counts))
+        if isinstance(self.model.equations, Columns):
             start = np.zeros((batch.rank, np.size(batch.total)))
             fit = fit_mean(batch, self.resid[:, None], sampling, level, start, self.tau)
             return fit.params, np.asarray(fit.converged)
-        levels = iter(np.asarray(level))
-
-        def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
-            own = equations.reweighted(np.asarray(design.weights), rows, design.total)
-            weights = None if sampling is None else sampling[rows]
-            fit = fit_mean(own, self.resid[rows], weights, next(levels))
-            return fit.params[: own.size], fit.converged
-
-        return batch.refit_each(refit)
+        levels, resid = iter(np.asarray(level)), self.resid
+        return self.refit_each(
+            batch, lambda own, rows: fit_mean(own, resid[rows], pick(sampling, rows), next(levels))
+        )
 
     def describe(self) -> Description:
         data = self.model.observations

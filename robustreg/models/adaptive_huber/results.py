@@ -1,5 +1,6 @@
 """The results of adaptive Huber regression, and what its summary says about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
@@ -12,12 +13,13 @@ from robustreg._solvers.huber.censored import count_untied
 from robustreg._solvers.huber.fit import HuberFit, fit_huber, refit_huber
 from robustreg._solvers.huber.rules import Fixed, Refitting, Rule
 from robustreg._solvers.huber.solve import solve
-from robustreg._solvers.linalg.columns import Columns, Constant
+from robustreg._solvers.linalg.columns import Columns, Constant, Refitted
+from robustreg._solvers.linalg.design import Design
 from robustreg._solvers.linalg.instrumented import Instrumented
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
-from robustreg._typing import Bools, Flags, Floats, Picked
+from robustreg._typing import Bools, Floats, Picked
 from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model import RobustModel
@@ -257,7 +259,7 @@ class AdaptiveHuberResults(InstrumentedResults):
         slopes = np.linalg.solve(design.basis, self.params)
         within = left + design.matrix @ slopes
         if isinstance(equations := self.model.equations, Instrumented):
-            within += equations.gaps @ (equations.loading[:, : equations.size] @ slopes)
+            within += equations.gaps @ (equations.slope_loading @ slopes)
         return share_explained(left, within, design.weights)
 
     def shares_explained(self) -> Entries:
@@ -338,17 +340,22 @@ class AdaptiveHuberResults(InstrumentedResults):
         return design.user_params(fit_huber(design, self.model.endog, Fixed(tau), False).params)
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
-        if isinstance(equations := self.model.equations, Columns):
+        if isinstance(self.model.equations, Columns):
             correction = self.intercept_correction
             return refit_huber(batch, self.first_resid, self._rule, self.tau, correction)
+        second_step = self.tau_intercept is not None and not self.effects
+        return self.refit_each(
+            batch, lambda design, rows: fit_huber(design, self.resid[rows], self._rule, second_step)
+        )
 
-        def refit(design: Columns, rows: Picked) -> tuple[Floats, Flags]:
-            own = equations.reweighted(np.asarray(design.weights), rows, design.total)
-            second_step = self.tau_intercept is not None and not self.effects
-            fit = fit_huber(own, self.resid[rows], self._rule, second_step)
-            return fit.params[: own.size], fit.converged
-
-        return batch.refit_each(refit)
+    def refit_each(
+        self, batch: Columns, fit: Callable[[Design, Picked], Refitted]
+    ) -> tuple[Floats, Bools]:
+        """Replicates one by one, each with its own absorbed effects and first stage."""
+        resampled = self.model.equations.resampled
+        return batch.refit_each(
+            lambda drawn, rows: fit(resampled(np.asarray(drawn.weights), rows, drawn.total), rows)
+        )
 
     def wild_test(
         self, hypothesis: Hypothesis, n_boot: int = 9999, rng: Seed = 0, groups: object = None

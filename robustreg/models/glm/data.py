@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from robustreg._data.arrays import as_vector, describe_rows, require_finite, to_pandas
 from robustreg._data.frames import Table
 from robustreg._data.rows import Rows
-from robustreg._solvers.linalg.absorbed import Absorbed
-from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.absorbed import Plain
 from robustreg._solvers.log_link import GAMMA, POISSON, LogLinear
 from robustreg._typing import Each, Floats
 from robustreg.base.model import NormModel
@@ -36,7 +35,7 @@ class LogLinkModel(NormModel):
 
     def problem(self, norm: HuberNorm) -> LogLinear:
         return LogLinear(
-            design=cast(Columns | Absorbed, self.equations),
+            design=cast(Plain, self.equations),
             y=self.endog,
             offset=0.0 if self.offset is None else self.offset,
             counts=self.freq_weights,

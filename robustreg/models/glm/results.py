@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from robustreg._arguments import check_flag
 from robustreg._solvers.huber.default import fit_pilot
-from robustreg._solvers.linalg.absorbed import Within, columns_of
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
-from robustreg._solvers.log_link import Working, reweighted
+from robustreg._solvers.log_link import Working
 from robustreg._typing import Bools, Floats
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.inference.covariances.base import Inference
@@ -161,7 +160,7 @@ class AdaptiveHuberGLMResults(MeanResults):
             return None
         work, at = self._working, rows.positions
         influence = mean_influence(
-            columns_of(work.design),
+            work.design.columns,
             self.model.freq_weights,
             rows.resid / work.mean,
             self.tau / work.unit,
@@ -176,16 +175,7 @@ class AdaptiveHuberGLMResults(MeanResults):
             curvature = curvature * (1 + self.pulled / work.mean)
         if not np.ndim(curvature):
             return influence
-        curvature = np.maximum(curvature, LEAST_CURVATURE)
-        curved = columns_of(reweighted(work.design, weigh(curvature, work.design.weights)))
-        effects = curved.effects if isinstance(curved, Within) else None
-        return replace(
-            influence,
-            curvature=curvature,
-            hessian=curved.gram,
-            columns=curved.matrix,
-            effects=effects,
-        )
+        return influence.curved(work.design, np.maximum(curvature, LEAST_CURVATURE))
 
     @statistic
     def uncertainty(self) -> Uncertainty:
@@ -195,14 +185,14 @@ class AdaptiveHuberGLMResults(MeanResults):
         weights, root = self.model.design.weights, self._root_means
         design = replace(own.design, matrix=own.design.matrix * root[:, None], weights=weights)
         inside = 1 - self.n_clipped / self.nobs
-        pearson = replace(own, design=design, psi=own.psi * root, curvature=inside, effects=None)
+        pearson = replace(own, design=design, psi=own.psi * root, curvature=inside)
         return self.inference.covariance.uncertainty(pearson, self.refit)
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         whole = self.model.problem(self.given_norm)
         if self.model.family == "poisson":  # each replicate has means of its own to weigh by
             weights = np.asarray(batch.weights) / self._root_means[:, None] ** 2
-            batch = self.model.design.reweighted(weights * (batch.total / weights.sum(axis=0)))
+            batch = self.model.design.batch(weights * (batch.total / weights.sum(axis=0)))
         return batch.refit_each(lambda design, rows: whole.refit(design, rows, self._linear))
 
     @property

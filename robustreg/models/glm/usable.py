@@ -11,8 +11,7 @@ from robustreg._arguments import listed
 from robustreg._data.arrays import describe_rows
 from robustreg._data.effects import without_singletons
 from robustreg._data.observations import Observations
-from robustreg._solvers.linalg.absorbed import Absorbed
-from robustreg._solvers.linalg.columns import Columns
+from robustreg._solvers.linalg.absorbed import Plain
 from robustreg._solvers.separation import separated
 from robustreg._storage import Stored
 from robustreg._typing import Bools, Floats, Label
@@ -91,7 +90,7 @@ def fit_for_log(given: Observations, complete: Bools) -> tuple[RobustModel, Bool
                 f"{found.sum()} rows of zeros are separated, which leaves too few to fit"
             )
         model, columns = _determined(data, whole)
-        design = cast(Columns | Absorbed, model.equations)
+        design = cast(Plain, model.equations)
         found[keep] = more = separated(design, data.endog == 0)
         if not more.any():
             break

@@ -14,7 +14,7 @@ from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant
 from robustreg._solvers.resistant.small_samples import REWEIGHTING_CUTOFF
-from robustreg._typing import Bools, Floats, Options, Picked, State
+from robustreg._typing import Bools, Floats, Options, State
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model_data import Labelled
 from robustreg.base.results import RobustResults
@@ -136,11 +136,10 @@ class ResistantResults(RobustResults):
         )
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
-        def refit(design: Columns, rows: Picked) -> tuple[Floats, bool]:
-            fit = self._estimator(**self.settings).fit(design, self.resid[rows], is_replicate=True)
-            return fit.params, fit.converged
-
-        return batch.refit_each(refit)
+        estimator = self._estimator(**self.settings)
+        return batch.refit_each(
+            lambda design, rows: estimator.fit(design, self.resid[rows], is_replicate=True)
+        )
 
     def _residuals(self) -> Residuals:
         model = self.model
