@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustreg._solvers.linalg.sums import gram, weigh
+from robustreg._solvers.linalg.sums import blocks, gram
 from robustreg._solvers.losses import Tukey
 from robustreg._solvers.order import median
 from robustreg._solvers.resistant.criteria import TUKEY_50
@@ -14,6 +14,8 @@ BEND = 2
 STEPS = 8
 # Features repeat each other, as a full set of dummies and the constant do, up to this rounding.
 REDUNDANT = 1e-10
+# A step holds about this many columns beside the features, which must fit the cache with them.
+TEMPORARIES = 6
 
 
 def relative_spread(exog: Floats, weights: Floats, resid: Floats) -> Floats:
@@ -23,9 +25,8 @@ def relative_spread(exog: Floats, weights: Floats, resid: Floats) -> Floats:
     many wrong responses, and a level's spread rests on that level's rows.
     """
     features = _features(exog, weights)
-    return np.exp(
-        _log_scale(features, weights, resid) - _log_scale(features[:, :1], weights, resid)
-    )
+    own, pooled = (_log_scale(each, weights, resid) for each in (features, features[:, :1]))
+    return np.exp(own - pooled)
 
 
 def _features(exog: Floats, weights: Floats) -> Floats:
@@ -34,12 +35,14 @@ def _features(exog: Floats, weights: Floats) -> Floats:
     A column that is mostly one value, as a dummy or its product with a covariate is, gives only
     whether a row has that value.
     """
-    uneven = weights if np.ptp(weights) else None
+    used = np.flatnonzero(weights)
+    uneven = weights[used] if np.ptp(weights[used]) else None
     features = [np.ones(len(exog))]
-    for column in exog.T:
-        deviations = column - median(column, uneven)
-        if typical := median(np.abs(deviations), uneven):
-            position = deviations / (BEND * typical + np.abs(deviations))
+    for column in np.ascontiguousarray(exog.T):
+        deviations = column - median(column.take(used), uneven)
+        sizes = np.abs(deviations)
+        if typical := median(sizes.take(used), uneven):
+            position = deviations / (BEND * typical + sizes)
             features += [position, np.abs(position)]
         else:
             features.append(1.0 * (deviations != 0))
@@ -48,10 +51,12 @@ def _features(exog: Floats, weights: Floats) -> Floats:
 
 def _log_scale(features: Floats, weights: Floats, resid: Floats) -> Floats:
     inverse = np.linalg.pinv(gram(features, weights), REDUNDANT, hermitian=True)
-    fitted = np.zeros(len(resid))
+    slopes = np.zeros(len(inverse))
     for _ in range(STEPS):
-        # Twice the loss's excess over a half, which is about Newton's step for normal errors.
-        room = Tukey(TUKEY_50).room(resid * np.exp(-fitted))
-        excess = 1 - 2 * room * room * room
-        fitted += features @ (inverse @ (weigh(excess, weights) @ features))
-    return fitted.clip(-STEPS, STEPS)
+        moment = np.zeros(len(slopes))
+        for rows in blocks(len(resid), len(slopes) + TEMPORARIES):
+            # Twice the loss's excess over a half, which is about Newton's step for normal errors.
+            room = Tukey(TUKEY_50).room(resid[rows] * np.exp(features[rows] @ -slopes))
+            moment += ((1 - 2 * room * room * room) * weights[rows]) @ features[rows]
+        slopes += inverse @ moment
+    return (features @ slopes).clip(-STEPS, STEPS)

@@ -33,7 +33,8 @@ def _html(text: str) -> str:
 
 class _TextCell(Cell):
     def format(self, width: int, output_format: str = "txt", **fmt_dict: object) -> str:
-        escape = {"html": _html, "latex": _latex_cell}.get(output_format, str)
+        if (escape := {"html": _html, "latex": _latex_cell}.get(output_format)) is None:
+            return super().format(width, output_format, **fmt_dict)
         escaped = Cell(escape(str(self.data)), self.datatype, self.row)
         return escaped.format(width, output_format, **fmt_dict)
 

@@ -34,7 +34,7 @@ class Reduction:
         rows = np.vstack([self.rows, other.rows])
         priority = np.append(self.priority, other.priority)
         ids = np.append(self.ids, other.ids)
-        triangle = qr_triangle(np.vstack([self.triangle, other.triangle]), None)
+        triangle = qr_triangle(np.vstack([self.triangle, other.triangle]))
         return Reduction(rows, priority, ids, triangle, self.n_bulk + other.n_bulk)
 
     def trimmed(self, count: int, centre: Floats) -> "Reduction":
@@ -46,7 +46,7 @@ class Reduction:
         bulk = np.ones((len(stays), len(centre) + 1), order="F")
         np.subtract(self.rows, centre, out=bulk[:, 1:])
         bulk[stays] = 0
-        triangle = qr_triangle(np.vstack([self.triangle, qr_triangle(bulk, None)]), None)
+        triangle = qr_triangle(np.vstack([self.triangle, qr_triangle(bulk)]))
         n_bulk = self.n_bulk + len(stays) - count
         return Reduction(self.rows[stays], self.priority[stays], self.ids[stays], triangle, n_bulk)
 

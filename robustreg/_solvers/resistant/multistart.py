@@ -116,7 +116,7 @@ def refine(
 
 def _pilot(sample: Sample) -> Floats:
     """A rough absolute-deviations fit that gives little say to rows far out in the design."""
-    lengths = np.vecdot(sample.matrix, sample.matrix)
+    lengths = sample.lengths
     tame = weigh(1 / np.maximum(lengths / np.median(lengths + 1e-300), 1) ** 2, sample.weights)
     tame = np.maximum(tame, 1e-4 / np.maximum(lengths, 1))[:, None]
     params = np.zeros((sample.matrix.shape[1], 1))
@@ -144,7 +144,7 @@ def _with_every_level(sample: Sample, criterion: Criterion, params: Floats) -> F
     """Where all of a level's rows have no weight, fit the middle one of them, which costs nothing."""
     resid = sample.residuals(params)
     used = criterion(resid, sample.weights)[0][:, 0] > 0
-    lengths = np.maximum(np.vecdot(sample.matrix, sample.matrix), 1)
+    lengths = np.maximum(sample.lengths, 1)
     values, vectors = np.linalg.eigh(gram(sample.matrix, used / lengths))
     open_directions, mended = vectors[:, values < 1e-10], None
     while (

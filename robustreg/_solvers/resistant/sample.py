@@ -1,6 +1,7 @@
 """The rows of a resistant fit, in a basis and in units that its wild rows have not set."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,11 @@ class Sample:
     matrix: Floats
     y: Floats
     weights: Floats | None
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """Each row's sum of squares."""
+        return np.einsum("ij,ij->i", self.matrix, self.matrix)
 
     def residuals(self, params: Floats) -> Floats:
         fitted = (params.T @ self.matrix.T).T
@@ -105,8 +111,9 @@ def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
     is_noise = sizes <= NOISE * np.median(np.abs(some), axis=0) @ np.abs(basis)
     basis /= np.where(is_noise, largest, sizes)
 
-    work = (matrix @ basis).clip(-LARGEST, LARGEST)
-    lengths = np.vecdot(work, work)
+    work = np.matmul(matrix, basis, order="F")  # weighted sums are quicker down the columns
+    work.clip(-LARGEST, LARGEST, out=work)
+    lengths = np.einsum("ij,ij->i", work, work)
     tame = np.minimum(4 * n_columns / np.maximum(lengths, 1), 1)
     values, vectors = np.linalg.eigh(gram(work, weigh(tame, weights)) / design.total)
     # A resample may have lost a level, whose direction is then left out.
