@@ -172,3 +172,29 @@ def test_a_mistyped_label_is_not_taken_for_another_cluster_or_level(frame, typed
     for formula, data in [("C(town)", frame), ("town", frame.astype({"town": "category"}))]:
         fit = smf.adaptive_huber(f"y ~ x | {formula}", data).fit()
         assert_allclose(fit.predict(data), dummies.fittedvalues)
+
+
+@pytest.mark.parametrize("cov_type", ["cluster", "CR1"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_absorbed_level_within_one_cluster_leaves_the_slopes_their_errors(cov_type, seed):
+    rng, rows = np.random.default_rng(seed), np.arange(60)
+    data = pd.DataFrame({"x": rng.normal(size=60), "state": rows // 15, "year": rows % 5})
+    data["y"] = data.x + rng.normal(size=60)
+    data.loc[:1, "year"] = 9
+    absorbed, dummies = (
+        least_squares(formula, data).fit("one-step", cov_type, BY_STATE)
+        for formula in ("y ~ x | year", "y ~ x + C(year)")
+    )
+    assert np.isfinite(absorbed.bse["x"])
+    assert_allclose(absorbed.conf_int().loc["x"], dummies.conf_int().loc["x"])
+    assert "one cluster decides" not in str(absorbed.summary())
+
+
+@pytest.mark.filterwarnings("ignore:The estimated variance")  # of some dummies
+def test_effects_nested_in_either_of_two_ways_count_as_one_constant(panel):
+    absorbed, dummies = (
+        least_squares(POOLED + effects, panel).fit("one-step", "CR1", {"groups": ["state", "site"]})
+        for effects in (" | state", " + C(state)")
+    )
+    factor = dummies.df_resid / (dummies.df_resid + panel.state.nunique() - 1)
+    assert_allclose(absorbed.bse**2, factor * dummies.bse[SLOPES] ** 2, equal_nan=False)

@@ -188,3 +188,34 @@ def test_too_many_clusters_are_refused_before_they_are_summed(data, monkeypatch)
 def test_a_dask_frame_given_to_a_model_in_memory_is_sent_here(frame):
     with pytest.raises(TypeError, match=r"not a Dask one.*robustreg\.dask\.adaptive_huber"):
         smf.adaptive_huber("y ~ x", dd.from_pandas(frame, 2))
+
+
+@pytest.mark.parametrize("method", ["adaptive", "one-step"])
+@pytest.mark.parametrize("groups", ["firm", ["year", "firm"]])
+def test_a_coefficient_that_one_cluster_decides_has_no_error(data, method, groups):
+    data["treated"] = (data.firm == 7) * data.z
+    data["firm"] = "no. " + data.firm.astype(str)
+    options = method, "CR1", {"groups": groups}
+    found, _ = assert_equals_in_memory("y ~ x + I(1e6 + treated)", data, *options)
+    assert found.bse.isna().tolist() == [True, False, True]
+
+
+def test_a_dummy_for_every_cluster_leaves_the_slope_its_error(data):
+    options = {"cov_type": "CR1", "cov_kwds": {"groups": "year"}}
+    found = adaptive_huber("y ~ x + C(year)", split(data)).fit(**options)
+    assert_same_fit(found, smf.adaptive_huber("y ~ x + C(year)", data).fit(**options))
+    assert found.bse.dropna().index.tolist() == ["x"]
+
+
+def test_clusters_spelt_differently_in_two_partitions(data):
+    def labelled(first, later):
+        names = np.where(data.firm == 0, np.where(data.index < 7000, first, later), data.firm)
+        return data.assign(firm=names)
+
+    options = "adaptive", "CR1", {"groups": "firm"}
+    with pytest.raises(ValueError, match="differ only in spaces or case"):
+        adaptive_huber("y ~ x", split(labelled("Acme", "acme "))).fit(*options)
+    kept = labelled("Acme", "acme ").astype({"firm": "category"})
+    assert assert_equals_in_memory("y ~ x", kept, *options)[0].cov_kwds["n_groups"] == 301
+    accented = labelled("Nestl\u00e9", "Nestle\u0301")
+    assert assert_equals_in_memory("y ~ x", accented, *options)[0].cov_kwds["n_groups"] == 300

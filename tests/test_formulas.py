@@ -440,3 +440,9 @@ def test_levels_of_an_index_are_matched_by_name(frame):
     assert_same_fit(found, model("y ~ x", data[data.k > 40], weights="w").fit())
     with pytest.raises(DataError, match="indexes of endog and exog differ"):
         rr.AdaptiveHuberRLM(swapped.y, data[["x"]])
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ . - g", "y ~ x + . | firm"])
+def test_the_dot_of_r_is_refused_by_name(frame, formula):
+    with pytest.raises(ValueError, match="R's dot"):
+        smf.adaptive_huber(formula, frame)

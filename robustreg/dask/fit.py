@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -17,14 +16,12 @@ from robustreg._solvers.linalg.columns import Constant
 from robustreg._solvers.losses import scaled_huber_loss
 from robustreg._solvers.order import mad, median
 from robustreg._typing import Floats, Options, State
-from robustreg.dask.partitions import Coding
+from robustreg.dask.clusters import clustered
+from robustreg.dask.partitions import Source
 from robustreg.dask.passes import Plane, Reduced, reduce_rows
-from robustreg.dask.totals import Summing, Totals, by_levels
-from robustreg.exceptions import DataError
-from robustreg.inference.covariances.base import Covariance, Inference
+from robustreg.dask.totals import Summing, Totals
+from robustreg.inference.covariances.base import Inference
 from robustreg.inference.covariances.cluster import Clustered
-from robustreg.inference.covariances.groups import SINGLE_CLUSTER
-from robustreg.inference.intervals import Interval
 from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
 from robustreg.models.adaptive_huber.outliers import WILD_IN_SCALES, count_wild_rows
@@ -36,38 +33,27 @@ MOST_ROUNDS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """One fit. `covariance` has its options, but does not yet know how many clusters there are."""
+class Job(Source):
+    """One fit. The covariance of `inference` does not yet know how many clusters there are."""
 
-    frame: dd.DataFrame
-    coding: Coding
     method: Method
-    covariance: Covariance
-    groups: list[str]
-    interval: Interval
-    use_t: bool
+    inference: Inference
 
     def run(self) -> AdaptiveHuberResults:
         """The result, which still holds the reduced rows."""
-        reduced = reduce_rows(self.frame, self.coding, self.groups, None, np.zeros(0))
+        reduced = reduce_rows(self, None, np.zeros(0))
         if not reduced.reduction.n_bulk:
             return self._in_memory(reduced)
         common = pd.Series(reduced.sample[:, 0]).value_counts().index[:3].to_numpy()
         results = self._solve(reduced)
         for _ in range(MOST_ROUNDS):
-            reduced = reduce_rows(
-                self.frame, self.coding, self.groups, self._plane(results), common
-            )
+            reduced = reduce_rows(self, self._plane(results), common)
             pilot = results = self._solve(reduced)
             if results.exact:
-                return self._completed(
-                    results,
-                    reduced,
-                    self.covariance,
-                    {"rsquared": np.nan} if self.method == "one-step" else {},
-                )
+                known = {"rsquared": np.nan} if self.method == "one-step" else {}
+                return self._completed(results, reduced, known)
             summing = self._summing(pilot, pilot, reduced)
-            ordinary = summing.over_ordinary(self.frame, self.coding)
+            ordinary = self.over_rows(summing.of_ordinary, Totals.merged)
             rows = reduced.reduction.rows
             special = np.flatnonzero(~summing.is_ordinary(rows))
             if is_proved := ordinary.n_rows + len(special) == self.coding.n_rows:
@@ -79,11 +65,9 @@ class Job:
             results = self._solve(reduced, Spread(params=params, mean=sums[-1] / pilot.nobs))
             if not np.array_equal(results.params, pilot.params):
                 summing = self._summing(pilot, results, reduced)
-                ordinary = summing.over_ordinary(self.frame, self.coding)
+                ordinary = self.over_rows(summing.of_ordinary, Totals.merged)
         results = replace(results, converged=results.converged and is_proved)
-        return self._completed(
-            results, reduced, *self._inferred(results, reduced, summing, ordinary)
-        )
+        return self._inferred(results, reduced, summing, ordinary)
 
     def _model(self, reduced: Reduced) -> AdaptiveHuberRLM:
         coding, terms = self.coding, self.coding.terms
@@ -101,18 +85,17 @@ class Job:
         return AdaptiveHuberRLM(data, None)
 
     def _in_memory(self, reduced: Reduced) -> AdaptiveHuberResults:
-        model, options = self._model(reduced), self.covariance.keywords()
+        model, inference = self._model(reduced), self.inference
         if self.groups:
-            options["groups"] = reduced.labels.reset_index(drop=True)
-        inference = Inference.read(
-            model.observations, self.covariance.name, options, self.interval, self.use_t
-        )
+            groups = reduced.labels.reset_index(drop=True)
+            fields = Clustered.read_groups(model.observations, groups, None, most=2)
+            inference = replace(inference, covariance=replace(inference.covariance, **fields))
         return model.estimate(self.method, inference)
 
     def _solve(self, reduced: Reduced, spread: Spread | None = None) -> AdaptiveHuberResults:
         """Without `spread`, the default stops at its pilot."""
         model = self._model(reduced)
-        design, y, inference = model.design, model.endog, self._inference(self.covariance)
+        design, y, inference = model.design, model.endog, self.inference
         if self.method == "one-step":
             fit = fit_huber(design, y, Censored(design.n_slopes), second_step=False)
             return AdaptiveHuberResults.of(model, fit, self.method, AdaptiveHuber(), inference)
@@ -121,9 +104,6 @@ class Job:
         spread = spread or Spread(params=np.zeros(design.rank), mean=np.inf)
         mean = widen(design, fit_pilot(design, y, None, level), None, level, spread)
         return MeanResults.of_mean(model, mean, self.method, inference)
-
-    def _inference(self, covariance: Covariance) -> Inference:
-        return Inference(covariance=covariance, interval=self.interval, use_t=self.use_t)
 
     def _plane(self, results: AdaptiveHuberResults) -> Plane:
         design, centre = results.model.design, self.coding.centre
@@ -141,61 +121,44 @@ class Job:
             pilot=self._plane(pilot),
             final=self._plane(final),
             tau=final.tau,
-            cov_type=self.covariance.name,
-            groups=self.groups,
+            cov_type=self.inference.covariance.name,
             null_centre=float(null.params) * final.k_constant,
         )
 
     def _inferred(
         self, results: AdaptiveHuberResults, reduced: Reduced, summing: Summing, totals: Totals
-    ) -> tuple[Covariance, State]:
-        """The covariance, and the statistics that come from sums over every row."""
+    ) -> AdaptiveHuberResults:
+        """With the covariance, and the statistics that come from sums over every row."""
         whole, rows = summing.whole, reduced.reduction.rows
         matrix, counts = whole.design.matrix, np.asarray(whole.counts)
         special = np.flatnonzero(~summing.is_ordinary(rows))
-        stood_in = summing.skew(
-            matrix, whole.psi, np.where(np.isin(range(len(counts)), special), 0, counts)
-        )
+        is_special = np.isin(range(len(counts)), special)
+        stood_in = summing.skew(matrix, whole.psi, np.where(is_special, 0, counts))
         whole = whole.with_(allowance=whole.allowance + whole.bread @ (totals.skew - stood_in))
         if len(special):
             curvature = np.broadcast_to(whole.curvature, len(counts))[special]
-            labels = reduced.labels.iloc[special] if self.groups else None
-            own = summing.of(
-                matrix[special], rows[special, -1], whole.psi[special], curvature, labels
-            )
-            totals = totals.merged(own)
-        covariance, cov = self.covariance, totals.cov
-        if isinstance(covariance, Clustered) and (cells := totals.by_cluster) is not None:
-            ways = [by_levels(cells, [way]).to_numpy() for way in range(len(self.groups))]
-            if min(map(len, ways)) < 2:
-                raise DataError(SINGLE_CLUSTER.format("groups"))
-            covariance = replace(covariance, n_groups=tuple(map(len, ways)))
-            cov = covariance.from_sums(whole, ways + [cells.to_numpy()] * (len(ways) - 1))
-        known: State = {"uncertainty": covariance.uncertainty_from(whole, cov)}
+            y, psi, labels = rows[special, -1], whole.psi[special], reduced.labels.iloc[special]
+            totals = totals.merged(summing.of(matrix[special], y, psi, curvature, labels))
+        if isinstance(covariance := self.inference.covariance, Clustered):
+            covariance, uncertainty = clustered(self, covariance, whole, totals.by_cluster)
+        else:
+            uncertainty = covariance.uncertainty_from(whole, np.asarray(totals.cov))
+        known: State = {"uncertainty": uncertainty}
         if self.method == "one-step":
             tau, (null_loss, slope, curvature) = results.tau, totals.null
-            null_loss -= (
-                results.k_constant * tau * slope**2 / (2 * curvature)
-            )  # a Newton step's gain
-            known["rsquared"] = float(
-                1 - counts @ scaled_huber_loss(results.resid, tau, tau) / null_loss
-            )
-        return covariance, known
+            newton_gain = results.k_constant * tau * slope**2 / (2 * curvature)
+            loss = counts @ scaled_huber_loss(results.resid, tau, tau)
+            known["rsquared"] = float(1 - loss / (null_loss - newton_gain))
+        results = replace(results, inference=replace(self.inference, covariance=covariance))
+        return self._completed(results, reduced, known)
 
     def _completed(
-        self,
-        results: AdaptiveHuberResults,
-        reduced: Reduced,
-        covariance: Covariance,
-        known: Options,
+        self, results: AdaptiveHuberResults, reduced: Reduced, known: Options
     ) -> AdaptiveHuberResults:
         """With the statistics that need more than the moments which the stand-ins share."""
         resid: Floats = reduced.sample[:, 1]
-        counts, nobs, priority = (
-            results.model.freq_weights,
-            self.coding.n_rows,
-            reduced.reduction.priority,
-        )
+        counts, nobs = results.model.freq_weights, self.coding.n_rows
+        priority = reduced.reduction.priority
         # Of the nearer rows only some were kept, so no gap may be seen among them.
         scale = max(mad(resid), float(np.median(priority[priority < np.inf])) / WILD_IN_SCALES)
         wild_rows = count_wild_rows(np.abs(results.resid - median(resid)), scale, counts, counts)
@@ -207,4 +170,4 @@ class Job:
             "wild_rows": wild_rows if 2 * reduced.n_equal.max() < nobs else (0, 0.0),
             "n_hidden": 0,
         }
-        return replace(results, inference=self._inference(covariance), known={**sampled, **known})
+        return replace(results, known={**sampled, **known})

@@ -13,7 +13,7 @@ from robustreg._typing import Options
 from robustreg.dask.fit import Job
 from robustreg.dask.partitions import learn_formula
 from robustreg.exceptions import DataError
-from robustreg.inference.covariances.base import find_covariance
+from robustreg.inference.covariances.base import Inference, find_covariance
 from robustreg.inference.covariances.cluster import Clustered
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.multivariate.location import MeanInterval
@@ -70,13 +70,14 @@ class DaskAdaptiveHuber:
         interval: MeanInterval = "skew",
         use_t: bool = True,
     ) -> AdaptiveHuberResults:
-        """Fit the model, usually in three passes over the data.
+        """Fit the model, usually in four passes over the data.
 
         The arguments are those of :meth:`robustreg.AdaptiveHuberRLM.fit`, within the choices shown,
         and `groups` must name one or two columns. The result is one whose data have been removed.
         """
         check_choice("With Dask, method", method, DaskMethod)
         check_choice("With Dask, interval", interval, MeanInterval)
+        use_t = check_flag("use_t", use_t)
         name, kind, options = find_covariance(cov_type, cov_kwds)
         check_choice("With Dask, cov_type", name, DaskCovType)
         covariance, groups = kind(name=name), []
@@ -89,10 +90,8 @@ class DaskAdaptiveHuber:
             frame=self._frame[list(dict.fromkeys([*self._coding.columns, *groups]))],
             coding=self._coding,
             method=method,
-            covariance=covariance,
             groups=groups,
-            interval=interval,
-            use_t=check_flag("use_t", use_t),
+            inference=Inference(covariance=covariance, interval=interval, use_t=use_t),
         ).run()
         results.warn_of_trouble()
         return results.without_rows().wrapped()

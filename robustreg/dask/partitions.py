@@ -43,12 +43,11 @@ def run_pass(
         present = [part for part in parts if part is not None]
         return reduce(merge, present) if present else None
 
-    task = dask.delayed(step, pure=False)
+    task = dask.delayed(lambda part, number: step(part, number) if len(part) else None, pure=False)
     parts = [task(part, number) for number, part in enumerate(frame.to_delayed())]
     while len(parts) > 1:
-        parts = [
-            dask.delayed(merge_all)(*parts[k : k + FAN_IN]) for k in range(0, len(parts), FAN_IN)
-        ]
+        starts = range(0, len(parts), FAN_IN)
+        parts = [dask.delayed(merge_all)(*parts[k : k + FAN_IN]) for k in starts]
     return parts[0].compute()
 
 
@@ -72,14 +71,35 @@ class Coding:
     def rows(self, part: pd.DataFrame) -> tuple[Floats, Bools]:
         """``[z, y]`` for the partition's complete rows, and which those are."""
         table, terms = Table.of(part), self.terms
-        if not len(table):
-            return np.zeros((0, len(terms.names) + 1)), np.zeros(0, dtype=bool)
         encoded, keep = encode(evaluate([self.response, *terms.factors.values()], table), table)
         rows = terms.fill(encoded, int(keep.sum()), spare=1)
         rows[:, -1:] = encoded[self.response.name()]
         labels = [repr(name) for name in (*terms.names, self.response.name())]
         require_finite(rows, labels, part.index[keep], None)
         return rows, keep
+
+
+@dataclass(frozen=True)
+class Source:
+    """The rows of a fit. `groups` names the columns of their clusters, if any."""
+
+    frame: dd.DataFrame
+    coding: Coding
+    groups: list[str]
+
+    def over_rows(
+        self,
+        step: Callable[[Floats, pd.DataFrame, int], Part | None],
+        merge: Callable[[Part, Part], Part],
+    ) -> Part:
+        """A pass whose `step` takes a partition's complete rows, their clusters and its number."""
+        coding, groups = self.coding, self.groups  # the frame must not travel with each task
+
+        def coded(part: pd.DataFrame, number: int) -> Part | None:
+            rows, keep = coding.rows(part)
+            return step(rows, part.loc[keep, groups], number) if len(rows) else None
+
+        return run_pass(self.frame, coded, merge)
 
 
 def learn_formula(formula: str, frame: dd.DataFrame, namespace: Mapping[str, object]) -> Coding:
@@ -149,9 +169,7 @@ class _Surveyor:
     factors: list[Factor]
     terms: list[tuple[Factor, ...]]
 
-    def survey(self, part: pd.DataFrame, number: int) -> _Survey | None:
-        if not len(part):
-            return None
+    def survey(self, part: pd.DataFrame, number: int) -> _Survey:
         table = Table.of(part)
         values, keep = evaluate(self.factors, table), np.ones(len(part), dtype=bool)
         made: Counter[str] = Counter()

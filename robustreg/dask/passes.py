@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -10,7 +9,7 @@ from robustreg._solvers.huber.censored import censored_level
 from robustreg._solvers.linalg.reduction import Reduction
 from robustreg._solvers.linalg.sums import quadratic_form
 from robustreg._typing import Bools, Floats
-from robustreg.dask.partitions import Coding, run_pass
+from robustreg.dask.partitions import Source
 from robustreg.exceptions import DataError
 from robustreg.inference.freedom import NOTABLE_LEVERAGE
 
@@ -31,10 +30,12 @@ class Plane(NamedTuple):
     gram: Floats
     centre: Floats
 
-    # About the centre, so that large offsets cancel once and not in every row.
+    # With a basis, about the centre, so that large offsets cancel once and not in every row.
 
     def residuals(self, rows: Floats) -> Floats:
         signed = np.append(-self.params, 1)
+        if self.basis is None:
+            return rows @ signed
         return (rows - self.centre) @ signed + self.centre @ signed
 
     def working(self, rows: Floats) -> Floats:
@@ -60,19 +61,15 @@ class Reduced(NamedTuple):
     hashes: np.ndarray
 
 
-def reduce_rows(
-    frame: dd.DataFrame, coding: Coding, groups: list[str], previous: Plane | None, common: Floats
-) -> Reduced:
+def reduce_rows(source: Source, previous: Plane | None, common: Floats) -> Reduced:
     """Keep the rows far from the `previous` fit, and those of high leverage, as in a small level."""
+    coding = source.coding
     n_columns = len(coding.centre) - 1
     level = censored_level(coding.n_rows, min(n_columns, coding.n_rows - 1))
     count = int(KEPT_PER_CLIPPED * (level + n_columns) + n_columns / NOTABLE_LEVERAGE)
     stride = -(-coding.n_rows // MOST_SAMPLED)
 
-    def step(part: pd.DataFrame, number: int) -> Reduced | None:
-        rows, keep = coding.rows(part)
-        if not len(rows):
-            return None
+    def step(rows: Floats, labels: pd.DataFrame, number: int) -> Reduced:
         if previous is None:
             priority = np.abs(resid := rows[:, -1] - coding.centre[-1])
         else:
@@ -80,12 +77,12 @@ def reduce_rows(
             priority = np.where(previous.is_notable(rows), np.inf, np.abs(resid))
         ids = number * ROWS_PER_PARTITION + np.arange(len(rows))
         reduction = Reduction.of(rows, priority, ids).trimmed(count, coding.centre)
-        labels, hashes = part.loc[keep, groups], np.zeros(0)
+        hashes = np.zeros(0)
         if labels.isna().any(axis=None):
             raise DataError(
                 "groups is missing in some rows. Give them a cluster, or drop them first."
             )
-        if groups and previous is None:
+        if len(labels.columns) and previous is None:
             hashes = np.unique(pd.util.hash_pandas_object(labels, index=False))[:SKETCH] / 2.0**64
         drawn = np.random.default_rng(number).random(len(rows)) * stride < 1
         return Reduced(
@@ -107,7 +104,7 @@ def reduce_rows(
             hashes=hashes,
         )
 
-    reduced: Reduced = run_pass(frame, step, merge)
+    reduced = source.over_rows(step, merge)
     if len(reduced.reduction.rows) + reduced.reduction.n_bulk != coding.n_rows:
         raise DataError(
             "The frame gave other rows on a later pass; persist it, or write it to files"

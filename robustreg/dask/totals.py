@@ -6,16 +6,14 @@ their positions, because a frame may give its rows in another order each time.
 
 from dataclasses import dataclass, replace
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import Huber, scaled_huber_loss
 from robustreg._typing import Bools, Each, Floats
-from robustreg.dask.partitions import Coding, run_pass
+from robustreg.dask.clusters import by_levels, sums_by_cell
 from robustreg.dask.passes import Plane
-from robustreg.inference.covariances.cluster import cluster_sums
 from robustreg.inference.covariances.independent import Heteroskedastic
 from robustreg.inference.huber import skew_scores
 from robustreg.inference.influence import Influence
@@ -28,12 +26,12 @@ ORDINARY = 0.7071
 class Totals:
     """Each field adds up over sets of rows.
 
-    `cov` is the covariance but for its clustered part, which `by_cluster` gives. `sizes` is the
+    `cov` is the sandwich of independent rows, or `by_cluster` has their sums. `sizes` is the
     moment of the absolute scores followed by their sum, and `null` is as from `null_sums`.
     """
 
     n_rows: float
-    cov: Floats
+    cov: Each
     by_cluster: pd.DataFrame | None
     skew: Floats
     sizes: Floats
@@ -56,28 +54,22 @@ class Summing:
     final: Plane
     tau: float
     cov_type: str
-    groups: list[str]
     null_centre: float
 
     def is_ordinary(self, rows: Floats) -> Bools:
         is_near = np.abs(self.pilot.residuals(rows)) < ORDINARY * self.tau
         return is_near & ~self.pilot.is_notable(rows)
 
-    def over_ordinary(self, frame: dd.DataFrame, coding: Coding) -> Totals:
-        def step(part: pd.DataFrame, number: int) -> Totals | None:
-            rows, keep = coding.rows(part)
-            if not len(rows) or not (ordinary := self.is_ordinary(rows)).any():
-                return None
-            rows = rows if ordinary.all() else rows.T[:, ordinary].T
-            psi = self.final.residuals(rows) / self.whole.unit
-            curvature = np.ravel(self.whole.curvature)[-1]  # a stand-in's
-            labels = part.loc[keep, self.groups][ordinary] if self.groups else None
-            return self.of(self.final.working(rows), rows[:, -1], psi, curvature, labels)
-
-        return run_pass(frame, step, Totals.merged)
+    def of_ordinary(self, rows: Floats, labels: pd.DataFrame, number: int) -> Totals | None:
+        if not (ordinary := self.is_ordinary(rows)).any():
+            return None
+        rows = rows if ordinary.all() else rows.T.compress(ordinary, 1).T
+        psi = self.final.residuals(rows) / self.whole.unit
+        curvature = np.ravel(self.whole.curvature)[-1]  # a stand-in's
+        return self.of(self.final.working(rows), rows[:, -1], psi, curvature, labels[ordinary])
 
     def of(
-        self, matrix: Floats, y: Floats, psi: Floats, curvature: Each, labels: pd.DataFrame | None
+        self, matrix: Floats, y: Floats, psi: Floats, curvature: Each, labels: pd.DataFrame
     ) -> Totals:
         """Some rows' part, with the Hessian and the pooled variance of the whole."""
         whole, design = self.whole, replace(self.whole.design, matrix=matrix, weights=None)
@@ -89,11 +81,8 @@ class Summing:
             curvature=curvature,
             whole_variance=float(whole.variance),
         )
-        if labels is None:
-            cov, sums = Heteroskedastic(name=self.cov_type).matrix(part), None
-        else:
-            codes, names = labels.set_index(self.groups).index.factorize()
-            cov, sums = part.lone_covariance(), pd.DataFrame(cluster_sums(part, codes), names)
+        sums = sums_by_cell(part, labels) if len(labels.columns) else None
+        cov = Heteroskedastic(name=self.cov_type).matrix(part) if sums is None else 0.0
         sizes = np.abs(psi) * whole.unit
         return Totals(
             n_rows=len(y),
@@ -112,7 +101,3 @@ def null_sums(resid: Floats, tau: float) -> Floats:
     """A constant fit's Huber loss over tau, with that loss's slope and curvature."""
     huber, loss = Huber(tau), scaled_huber_loss(resid, tau, tau).sum()
     return np.array([loss, (huber.psi(resid) / tau).sum(), huber.psi_deriv(resid).sum()])
-
-
-def by_levels(sums: pd.DataFrame, levels: list[int]) -> pd.DataFrame:
-    return sums.groupby(level=levels, sort=False, observed=True).sum()

@@ -25,8 +25,10 @@ MANY_CLUSTERS, TINY_LEVERAGE = 5000, 2e-3
 MOST_DUMMY_CELLS = 5 * 10**7
 # A direction with this much leverage in one cluster is decided by it...
 DECIDED = 1 - 1e-8
-# ...which takes at least this much from the slopes alone.
+# ...which takes at least this much from the slopes alone, even where effects cross the clusters.
 SUSPECT = 0.2
+# A share of a direction, or of a column, below this is rounding error.
+ROUNDING = 1e-6
 # Degrees of freedom are exact up to this many multiplications, and an F test's up to as many cells.
 MOST_WORK, MOST_CELLS = 2 * 10**9, 5 * 10**7
 
@@ -64,9 +66,9 @@ def nested_effects(design: Columns, ways: tuple[Ints, ...]) -> Effects | None:
         for codes, size in factors
         if any(codes is way or (size > way.max() and is_nested(codes, size, way)) for way in ways)
     ]
-    return (
-        Effects([c for c, _ in nested], [s for _, s in nested], design.weights) if nested else None
-    )
+    if not nested:
+        return None
+    return Effects([codes for codes, _ in nested], [size for _, size in nested], design.weights)
 
 
 class ClusterHats:
@@ -93,9 +95,7 @@ class ClusterHats:
             return []
         nested = [] if self.nested is None else self.nested.codes
         factors = zip(self.design.effects.codes, self.design.effects.sizes, strict=True)
-        return [
-            (codes, size) for codes, size in factors if not any(codes is each for each in nested)
-        ]
+        return [pair for pair in factors if not any(pair[0] is each for each in nested)]
 
     @property
     def has_dummies(self) -> bool:
@@ -110,9 +110,9 @@ class ClusterHats:
             return self.slopes
         dummies = np.vstack([codes == np.arange(size)[:, None] for codes, size in self.crossing]).T
         sizes = np.sqrt(weigh(np.ones(len(dummies)), self.design.weights) @ dummies)
-        rest = (
-            dummies / sizes if self.nested is None else self.nested.partial_out(dummies / sizes)[0]
-        )
+        rest = dummies / sizes
+        if self.nested is not None:
+            rest = self.nested.partial_out(rest)[0]
         values, vectors = np.linalg.eigh(gram(rest, self.design.weights))
         basis = vectors[:, values > FREE] / np.sqrt(values[values > FREE])
         return np.hstack([self.slopes, rest @ basis * self.root[:, None]])
@@ -122,28 +122,44 @@ class ClusterHats:
         if not self.crossing or self.design.effects is None:
             return np.zeros(len(self.codes))
         nested = 0.0 if self.nested is None else self.root**2 * self.nested.leverages()
-        share = (self.root**2 * self.design.effects.leverages() - nested) / np.maximum(
-            1 - nested, FREE
-        )
+        whole = self.root**2 * self.design.effects.leverages()
+        share = (whole - nested) / np.maximum(1 - nested, FREE)
         return np.where(share < DECIDED, share, 0)
 
     def blocks(self, chosen: Bools) -> Iterator[Block]:
+        if not chosen.any():
+            return
+        sizes = np.bincount(self.codes)
         rows = np.flatnonzero(chosen[self.codes])
-        sizes = np.bincount(self.codes)[self.codes[rows]]
-        order = np.lexsort((self.codes[rows], sizes))
-        lengths, starts = np.unique(sizes[order], return_index=True)
-        for length, part in zip(lengths, np.split(rows[order], starts[1:]), strict=False):
+        places = sizes.argsort().argsort().astype(np.min_scalar_type(len(sizes)))
+        rows = rows[places[self.codes[rows]].argsort(kind="stable")]  # by size, then by cluster
+        lengths, counts = np.unique(sizes[chosen], return_counts=True)
+        for length, part in zip(lengths, np.split(rows, np.cumsum(lengths * counts)), strict=False):
             at = part.reshape(-1, length)
-            left, values, right = np.linalg.svd(self.columns[at], full_matrices=False)
+            left, values, right = np.linalg.svd(self.columns.take(at, 0), full_matrices=False)
             yield Block(rows=at, left=left, leverages=values**2, right=right)
 
     @cached_property
     def decided(self) -> Floats:
         """Orthonormal directions in Z, one in each row, that a single cluster decides."""
-        found = [
-            each.right[each.leverages > DECIDED] for each in self.blocks(self.traces > SUSPECT)
-        ]
+        is_suspect = self.traces > (SUSPECT if self.has_dummies else DECIDED)
+        found = [each.right[each.leverages > DECIDED] for each in self.blocks(is_suspect)]
         return np.vstack(found) if found else np.zeros((0, len(self.whiten)))
+
+    @property
+    def decided_slopes(self) -> Floats:
+        """The slopes' part of those, without any that lie among the effects alone."""
+        parts = self.decided[:, : len(self.whiten)]
+        return parts[np.linalg.norm(parts, axis=1) > ROUNDING]
+
+    def are_own_dummies(self, chosen: Bools) -> Bools:
+        """Which of the user's `chosen` columns are a set with one for every cluster, or all but one."""
+        columns = self.design.matrix @ np.linalg.inv(self.design.basis)[:, chosen]
+        home = np.empty((len(self.traces), columns.shape[1]))
+        home[self.codes] = columns
+        gaps = np.abs(home[self.codes] - columns).max(axis=0)
+        is_level = gaps <= ROUNDING * np.abs(columns).max(axis=0)
+        return is_level & (is_level.sum() >= len(home) - 1 > 1)
 
     def corrected(
         self, psi: Floats, power: float, sampling: Floats | None
@@ -154,20 +170,20 @@ class ClusterHats:
         if len(is_exact) > MANY_CLUSTERS or not self.has_dummies:
             crossing = self.crossing_leverage()
         if len(is_exact) > MANY_CLUSTERS:
-            is_exact = (
-                self.traces + self.has_dummies * np.bincount(self.codes, crossing) > TINY_LEVERAGE
-            )
+            traces = self.traces + self.has_dummies * np.bincount(self.codes, crossing)
+            is_exact = traces > TINY_LEVERAGE
         if not is_exact.any():
             return psi / np.maximum(1 - self.own - crossing, TINY_LEVERAGE) ** power, None
-        by_row = np.where(
-            is_exact[self.codes], crossing * (not self.has_dummies), self.own + crossing
-        )
         values = np.column_stack([psi * self.root, self.slopes])
-        values /= np.maximum(1 - by_row[:, None], TINY_LEVERAGE) ** power
+        by_row = np.where(is_exact[self.codes], 0, self.own + crossing * self.has_dummies)
+        by_row += crossing * (not self.has_dummies)
+        if by_row.any():
+            values /= np.maximum(1 - by_row[:, None], TINY_LEVERAGE) ** power
         for block in self.blocks(is_exact):
             room = np.where(block.leverages < DECIDED, 1 - block.leverages, np.inf)
-            along = block.left.mT @ values[block.rows]
-            values[block.rows] += block.left @ (along * (room**-power - 1)[..., None])
+            own = values.take(block.rows, 0)
+            own += block.left @ (block.left.mT @ own * (room**-power - 1)[..., None])
+            values[block.rows] = own
         hats = self.columns @ linalg.null_space(self.decided) if len(self.decided) else self.columns
         freedom = ClusterFreedom(
             basis=self.design.user_params(self.whiten),
@@ -218,11 +234,8 @@ class ClusterFreedom(Freedom):
         if not np.isfinite(expected).all() or np.linalg.eigvalsh(expected)[0] <= 0:
             return np.nan
         whiten = whitening(expected).T
-        own, left, right = (
-            whiten @ own @ whiten.T,
-            np.tensordot(whiten, left, 1),
-            np.tensordot(whiten, right, 1),
-        )
+        own = whiten @ own @ whiten.T
+        left, right = (np.tensordot(whiten, each, 1) for each in (left, right))
         # The variances of the entries of the sandwich, which has expectation I, summed.
         shared = left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)
         traces = np.trace(own, axis1=1, axis2=2)

@@ -8,13 +8,11 @@ from scipy.optimize import brentq
 from robustreg._arguments import check_positive
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._typing import Floats, Ints
-from robustreg.inference.clusters import ClusterHats, sums_by
+from robustreg.inference.clusters import ROUNDING, ClusterHats, sums_by
 from robustreg.inference.influence import Influence
 
 # The draws of all plus and all minus signs repeat the sample's statistic, to within this share.
 TIE = 1e-9
-# A contrast whose share along a direction is below this has none.
-ROUNDING = 1e-6
 # An interval that has not ended this many standard errors out never does.
 FURTHEST = 1e6
 
@@ -45,7 +43,7 @@ class WildTest:
         contrast = contrast @ design.basis
         count, direction = len(hats.traces), contrast @ hats.whiten
         length = np.hypot.reduce(direction)
-        if np.abs(hats.decided[:, : len(contrast)] @ direction).max(initial=0) > ROUNDING * length:
+        if np.abs(hats.decided_slopes @ direction).max(initial=0) > ROUNDING * length:
             raise ValueError(
                 "One cluster decides this contrast, so no test by clusters can judge it"
             )
@@ -53,9 +51,8 @@ class WildTest:
             raise ValueError(
                 "wild_test cannot judge a corrected intercept; use the bootstrap covariance"
             )
-        unit = influence.unit / np.average(
-            np.broadcast_to(influence.curvature, len(codes)), weights=design.weights
-        )
+        curvature = np.broadcast_to(influence.curvature, len(codes))
+        unit = influence.unit / np.average(curvature, weights=design.weights)
         weights = hats.slopes @ (direction / length)
         # With the null imposed, the residuals gain `weights` times the gap from it.
         parts = np.array([influence.psi * hats.root, weights])
@@ -67,11 +64,10 @@ class WildTest:
         patterns = itertools.product([-1.0, 1.0], repeat=count) if 2**count <= n_boot else None
         for at in blocks(self.n_boot, count, least=16):
             size = sums[0, at].size
-            signs = (
-                rng.choice([-1.0, 1.0], (size, count))
-                if patterns is None
-                else np.array([*itertools.islice(patterns, size)])
-            )
+            if patterns is None:
+                signs = rng.choice([-1.0, 1.0], (size, count))
+            else:
+                signs = np.array([*itertools.islice(patterns, size)])
             scores = signs * own[:, None] - signs @ fits @ fits[1].T
             sums[:, at], squares[..., at] = own @ signs.T, np.vecdot(scores[:, None], scores[None])
         self._sums, self._squares = sums, squares
@@ -90,17 +86,14 @@ class WildTest:
             near, far = 0.0, side * self._spread
             while abs(far) < FURTHEST * self._spread and self._pvalue(far) > alpha:
                 near, far = far, 1.5 * far
-            is_found = self._pvalue(far) <= alpha
-            ends.append(
-                brentq(lambda gap: (self._pvalue(gap) > alpha) - 0.5, near, far)
-                if is_found
-                else side * np.inf
-            )
+            if self._pvalue(far) <= alpha:
+                ends.append(brentq(lambda gap: (self._pvalue(gap) > alpha) - 0.5, near, far))
+            else:
+                ends.append(side * np.inf)
         return self.effect - self._unit * np.array(ends)
 
     def _pvalue(self, gap: float) -> float:
         mix = np.array([1, gap])
         variances = np.einsum("i,j,ijb->b", mix, mix, self._squares)
-        return float(
-            np.mean((mix @ self._sums * self._spread) ** 2 >= gap**2 * variances * (1 - TIE))
-        )
+        sums = mix @ self._sums * self._spread
+        return float(np.mean(sums**2 >= gap**2 * variances * (1 - TIE)))

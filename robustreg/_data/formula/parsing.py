@@ -46,6 +46,8 @@ def parse(
         message = str(error)
         if not isinstance(error, FormulaError):
             message = f"The formula could not be parsed: {message}\n"
+        if re.search(r"[~+]\s*\.(?!\d)", str(formula)):
+            message += " R's dot is not supported; list the terms, as ' + '.join(names) does."
         if str(formula).count("~") > 1 and "|" not in str(formula):
             message += " Instruments come last, after a bar, as in 'y ~ w | d ~ z'."
         for label in table.labels:

@@ -95,9 +95,11 @@ class Covariance(Stored):
     def uncertainty_from(
         self, influence: Influence, cov: Floats, changes: Floats | None = None, **remarks: int
     ) -> Uncertainty:
-        return self.checked(self.assembled(influence, cov, changes), influence, remarks)
+        return self.checked(self.assembled(influence, cov, changes), influence, **remarks)
 
-    def assembled(self, influence: Influence, cov: Floats, changes: Floats | None) -> Uncertainty:
+    def assembled(
+        self, influence: Influence, cov: Floats, changes: Floats | None = None
+    ) -> Uncertainty:
         return Uncertainty(
             basis=influence.unit * influence.design.basis,
             cov=cov,
@@ -107,7 +109,7 @@ class Covariance(Stored):
             freedom=self.freedom(influence),
         )
 
-    def checked(self, found: Uncertainty, influence: Influence, remarks: Remarks) -> Uncertainty:
+    def checked(self, found: Uncertainty, influence: Influence, **remarks: int) -> Uncertainty:
         """With its remarks, and a warning if some errors are missing for want of variance."""
         remarks = remarks | self.remarks(influence) | found.count_missing()
         for cause in ("negative", "flat"):

@@ -41,9 +41,7 @@ class Clustered(Grouped):
     ) -> Grouped:
         fields = cls.read_groups(data, groups, n_groups, most=2)
         given = {"use_correction": use_correction, "df_correction": df_correction}
-        flags: State = {
-            key: check_flag(key, value) for key, value in given.items() if value is not None
-        }
+        flags: State = {k: check_flag(k, flag) for k, flag in given.items() if flag is not None}
         if name == "cluster" and len(fields["groups"]) == 1 and not flags:
             return Corrected(name="CR2", **fields)
         return cls(name="CR1", **fields | flags)
@@ -66,11 +64,9 @@ class Clustered(Grouped):
         """`sums` are those of one way, or of two and then of their intersections."""
         meat = np.zeros(())
         for sign, way in zip((1, 1, -1), sums, strict=False):
-            factor = (
-                self.small_sample_factor(influence, len(way), self.groups)
-                if self.use_correction
-                else 1
-            )
+            factor = 1.0
+            if self.use_correction:
+                factor = self.small_sample_factor(influence, len(way), self.groups)
             meat = meat + sign * factor * gram(way)
         return influence.sandwich(meat)
 
@@ -94,8 +90,8 @@ class Corrected(Grouped):
         psi, freedom = hats.corrected(influence.psi, power, sampling)
         sums = cluster_sums(influence, codes, psi)
         sums[:, size:] *= (count / (count - 1)) ** power  # a second score has a mean's leverage
-        found = self.assembled(influence, influence.sandwich(gram(sums)), None)
-        return self.checked(with_decided(replace(found, freedom=freedom), [hats]), influence, {})
+        found = self.assembled(influence, influence.sandwich(gram(sums)))
+        return self.checked(with_decided(replace(found, freedom=freedom), [hats]), influence)
 
     def notes(self, remarks: Remarks) -> list[str]:
         return super().notes({**remarks, "few": 0})

@@ -85,27 +85,18 @@ class Grouped(Covariance):
     ) -> Uncertainty:
         hats = [ClusterHats(influence.design, codes) for codes in self.groups]
         found = self.assembled(influence, cov, changes)
-        return self.checked(with_decided(found, hats), influence, remarks)
+        return self.checked(with_decided(found, hats), influence, **remarks)
 
 
 def with_decided(found: Uncertainty, hats: list[ClusterHats]) -> Uncertainty:
     """Marks the directions that one cluster decides, and the coefficients worth naming for it."""
-    directions = [each.decided[:, : len(each.whiten)] @ each.whiten.T for each in hats]
+    directions = [each.decided_slopes @ each.whiten.T for each in hats]
     if not sum(map(len, directions)):
         return found
     found = replace(found, decided=np.vstack(directions))
     named = found.is_decided(np.eye(len(found.cov)))
-    design = hats[0].design
-    columns = design.matrix @ np.linalg.inv(design.basis)[:, named]
-    for each in hats:
-        # A cluster's own dummy is not news: it is one of a set with a column for every cluster.
-        home = np.empty((len(each.traces), columns.shape[1]))
-        home[each.codes] = columns
-        is_level = (np.abs(home[each.codes] - columns) <= 1e-9 * np.abs(columns).max(axis=0)).all(
-            axis=0
-        )
-        if is_level.sum() >= len(home) - 1 > 1:
-            named[np.flatnonzero(named)[is_level]], columns = False, columns[:, ~is_level]
+    for each in hats:  # a cluster's own dummy is not news
+        named[named] = ~each.are_own_dummies(named)
     return replace(found, named=np.flatnonzero(named))
 
 

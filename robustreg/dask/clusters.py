@@ -1,0 +1,79 @@
+"""Clusters across partitions: their sums, their labels, and what a single one of them decides."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from robustreg._data.effects import Effect
+from robustreg._solvers.linalg.conditioning import qr_triangle
+from robustreg._typing import Floats
+from robustreg.dask.partitions import Source
+from robustreg.exceptions import DataError
+from robustreg.inference.clusters import ClusterHats
+from robustreg.inference.covariances.cluster import Clustered, cluster_sums
+from robustreg.inference.covariances.groups import SINGLE_CLUSTER, with_decided
+from robustreg.inference.influence import Influence
+from robustreg.inference.uncertainty import Uncertainty
+
+# A cluster that decides a coefficient has a leverage of 1 or more. This leaves room for rounding.
+SUSPECT = 0.99
+
+
+def sums_by_cell(part: Influence, labels: pd.DataFrame) -> pd.DataFrame:
+    """The scores' sums and then the leverage of each cluster, or of each pair in two ways."""
+    cells = Effect.of("groups", [column for _, column in labels.items()])
+    sums = [cluster_sums(part, cells.codes), np.bincount(cells.codes, part.leverage)]
+    return pd.DataFrame(np.column_stack(sums), cells.levels)
+
+
+def by_levels(sums: pd.DataFrame, levels: list[int]) -> pd.DataFrame:
+    return sums.groupby(level=levels, sort=False, observed=True).sum()
+
+
+def clustered(
+    source: Source, covariance: Clustered, whole: Influence, cells: pd.DataFrame
+) -> tuple[Clustered, Uncertainty]:
+    """The covariance, which now knows its clusters, and its result from every row's `cells`."""
+    ways, hats = [by_levels(cells, [way]) for way in range(len(source.groups))], []
+    for name, sums in zip(source.groups, ways, strict=True):
+        if not isinstance(source.frame[name].dtype, pd.CategoricalDtype):
+            Effect.of("groups", [sums.index.to_series()])  # spellings may differ between partitions
+        if len(sums) < 2:
+            raise DataError(SINGLE_CLUSTER.format("groups"))
+        if len(suspects := sums.index[sums.iloc[:, -1] > SUSPECT]):
+            rows = _condensed_rows(source, name, suspects)
+            design = replace(
+                whole.design, matrix=rows.to_numpy() @ whole.design.basis, weights=None
+            )
+            hats.append(ClusterHats(design, rows.index.factorize()[0]))
+    covariance = replace(covariance, n_groups=tuple(map(len, ways)))
+    scores = [each.to_numpy()[:, :-1] for each in ways + [cells] * (len(ways) - 1)]
+    found = covariance.assembled(whole, covariance.from_sums(whole, scores))
+    return covariance, covariance.checked(with_decided(found, hats), whole)
+
+
+def _condensed_rows(source: Source, name: str, suspects: pd.Index) -> pd.DataFrame:
+    """For each suspect, a few rows with the cross-products of its own. They take one more pass."""
+
+    def condensed(*parts: pd.DataFrame) -> pd.DataFrame:
+        clusters = pd.concat(parts).groupby(level=0)
+        roots = {k: pd.DataFrame(_root(rows.to_numpy())) for k, rows in clusters}
+        return pd.concat(roots).droplevel(1)
+
+    def step(rows: Floats, labels: pd.DataFrame, number: int) -> pd.DataFrame | None:
+        own = Effect.of("groups", [labels[name]])
+        which = suspects.get_indexer(own.levels)[own.codes]
+        at = np.flatnonzero(which >= 0)
+        return condensed(pd.DataFrame(rows[at, :-1], which[at])) if len(at) else None
+
+    return source.over_rows(step, condensed)
+
+
+def _root(rows: Floats) -> Floats:
+    """No more rows than there are columns in use, which among many dummies are few."""
+    used = np.flatnonzero(rows.any(axis=0))
+    root = np.zeros((max(len(used), 1), rows.shape[1]))
+    if len(used):
+        root[:, used] = qr_triangle(rows[:, used])
+    return root
