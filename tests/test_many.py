@@ -175,7 +175,9 @@ def test_many_responses(awkward, method, cov_type, kind):
     design[:, 2] = np.arange(60) > 56 if kind == "small level" else design[:, 2]
     design, Y = design[:, kind == "no constant" :], awkward[:, :30]
     with pytest.warns(DegenerateFitWarning) as caught:
-        found = rr.adaptive_huber_many(Y, design, method, cov_type, nan_policy="omit")
+        found = rr.adaptive_huber_many(
+            Y, design, method=method, cov_type=cov_type, nan_policy="omit"
+        )
     assert len(caught) == 1
     assert found.flagged[[4, 9]].all()
     for j in sorted(set(range(30)) - {4, 9}):

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import special
 
 from robustreg._solvers.huber.censored import LEAST_LEVEL, censored_root
-from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for
+from robustreg._solvers.huber.default import MeanFit, fit_mean, level_for, widen
 from robustreg._solvers.huber.rules import Fixed
+from robustreg._solvers.huber.search import Solution
 from robustreg._solvers.huber.solve import solve
 from robustreg._solvers.linalg.absorbed import Absorbed, Plain
 from robustreg._solvers.linalg.columns import RIDGE, Columns
@@ -161,20 +162,9 @@ class LogLinear:
         if np.abs(design.residuals(resid, params) * scales).max() > tau:
             scaled = design if sampling is None else design.scaled(sampling)
             params = solve(scaled, resid * scales, Fixed(tau), 0 * params).params
-        resid = design.residuals(resid, params)
-        rows = np.flatnonzero(np.abs(resid * scales) > tau)
-        limits = tau / scales[rows]
-        return MeanFit(
-            params=params,
-            resid=resid,
-            tau=tau,
-            level=level,
-            rows=rows,
-            pulled=np.copysign(limits, resid[rows]),
-            limits=limits,
-            converged=True,
-            exact=False,
-        )
+        scores = design.residuals(resid, params) * scales
+        pilot = Solution(params=params, tau=tau, resid=scores, converged=True)
+        return widen(design, pilot, sampling, level, None)
 
     def _rough(self, level: float) -> Floats:
         """The plain fit with the largest responses capped, so that none can throw the start."""

@@ -1,6 +1,6 @@
 """What every result shares: estimates, tests and intervals that agree with one another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NoReturn, Self
@@ -10,36 +10,27 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.base import wrapper
 from statsmodels.base.model import LikelihoodModelResults
-from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
 
 from robustreg._arguments import check_flag
-from robustreg._data.observations import Observations
+from robustreg._data.formula.terms import Terms
 from robustreg._solvers.linalg.columns import Columns
-from robustreg._typing import Bools, Floats, Ints, Options, State
+from robustreg._typing import Bools, Floats, Ints, State
 from robustreg.base.linear_results import LinearResults, LinearResultsWrapper, statistic
-from robustreg.inference.covariances.base import Inference
+from robustreg.inference.covariances.base import Inference, Request
 from robustreg.inference.influence import Influence
 from robustreg.inference.intervals import Interval
 from robustreg.inference.uncertainty import Estimates, Uncertainty
-from robustreg.postestimation import hypotheses, terms
 from robustreg.postestimation.diagnostics import RobustInfluence, RowView
 from robustreg.postestimation.effects import MarginalEffects, marginal_effects
-from robustreg.postestimation.hypotheses import Hypothesis
 from robustreg.postestimation.means import MarginalMeans, Surface, marginal_means
 from robustreg.postestimation.prediction import PredictionResults, Quantiles, ResidualQuantiles
+from robustreg.postestimation.terms import TermTests
 from robustreg.report.coefficients import Names
-from robustreg.report.summary import (
-    Description,
-    inference_notes,
-    row_entries,
-    summarise,
-    summarise2,
-)
-from robustreg.report.tables import Summary, Summary2
+from robustreg.report.summary import Description, Tables, inference_notes, row_entries
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RobustResults(LinearResults, LikelihoodModelResults):
+class RobustResults(TermTests, Tables, LinearResults, LikelihoodModelResults):
     """The base of the results here. Covariances and diagnostics are computed on first use.
 
     Attributes
@@ -96,16 +87,9 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         raise NotImplementedError
 
     @classmethod
-    def read_inference(
-        cls,
-        data: Observations,
-        cov_type: str,
-        cov_kwds: Options | None,
-        interval: Interval,
-        use_t: bool,
-    ) -> Inference:
+    def accepted(cls, request: Request) -> Request:
         """A model that cannot serve every kind of inference refuses the others here."""
-        return Inference.read(data, cov_type, cov_kwds, interval, use_t)
+        return request
 
     # Sizes and settings.
 
@@ -241,71 +225,6 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         """The coefficients' intervals at level ``1 - alpha``, of the kind in `interval`."""
         return self.estimates().intervals().conf_int(alpha)
 
-    def t_test(
-        self, r_matrix: Hypothesis, cov_p: ArrayLike | None = None, use_t: bool | None = None
-    ) -> ContrastResults:
-        """Test linear hypotheses one at a time, with the intervals and p-values of the table.
-
-        Parameters
-        ----------
-        r_matrix : str, array_like or tuple
-            Such as ``"rooms = dist, dist = -1"``, a matrix R, or ``(R, q)``.
-        cov_p : array_like, optional
-            Another covariance of the coefficients.
-        use_t : bool, optional
-            Whether to use Student's distribution; by default as in the fit.
-        """
-        return hypotheses.t_test(hypotheses.with_cov(self.estimates(use_t), cov_p), r_matrix)
-
-    def wald_test(
-        self,
-        r_matrix: Hypothesis,
-        cov_p: ArrayLike | None = None,
-        invcov: ArrayLike | None = None,
-        use_f: bool | None = None,
-        df_constraints: int | None = None,
-        scalar: bool = True,
-    ) -> ContrastResults:
-        """Test linear hypotheses jointly, allowing for skew as the table does. Arguments as statsmodels'."""
-        if cov_p is not None and invcov is not None:
-            raise ValueError("Pass cov_p or invcov, not both")
-        estimates = self.estimates(None if use_f is None else check_flag("use_f", use_f))
-        estimates = hypotheses.with_cov(estimates, cov_p)
-        return hypotheses.wald_test(estimates, r_matrix, invcov, df_constraints, scalar)
-
-    def wald_test_terms(
-        self,
-        skip_single: bool = False,
-        extra_constraints: Sequence[tuple[str, Hypothesis]] | None = None,
-        combine_terms: Sequence[str] | None = None,
-        scalar: bool = True,
-    ) -> WaldTestResults:
-        """A joint Wald test for each term of the formula, with statsmodels' arguments."""
-        extra, combine = extra_constraints or (), combine_terms or ()
-        return terms.wald_test_terms(
-            self.estimates(), self.model.observations.terms, skip_single, extra, combine, scalar
-        )
-
-    def t_test_pairwise(
-        self,
-        term_name: str,
-        method: str | list[str] = "hs",
-        alpha: float = 0.05,
-        factor_labels: Sequence[str] | None = None,
-    ) -> MultiCompResult:
-        """Compare every two levels of a factor, with p-values adjusted by `method`."""
-        return terms.t_test_pairwise(
-            self.estimates(), self.model.observations.terms, term_name, method, alpha, factor_labels
-        )
-
-    @property
-    def fvalue(self) -> float:
-        return hypotheses.test_of_slopes(self.estimates(True), self.constant).statistic
-
-    @property
-    def f_pvalue(self) -> float:
-        return hypotheses.test_of_slopes(self.estimates(True), self.constant).pvalue
-
     def get_robustcov_results(
         self,
         cov_type: str = "HC1",
@@ -319,26 +238,19 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         """
         self.require_data("get_robustcov_results")
         interval = self.interval if interval is None else interval
-        use_t = self.use_t if use_t is None else use_t
-        inference = self.read_inference(
-            self.model.observations, cov_type, cov_kwds, interval, use_t
-        )
+        request = Request(cov_type, cov_kwds, interval, self.use_t if use_t is None else use_t)
+        inference = self.accepted(request).read(self.model.observations)
         return self.altered(inference=inference, known={}).wrapped()
 
     # Terms and variables.
 
+    @property
+    def _terms(self) -> Terms | None:
+        return self.model.observations.terms
+
     def surface(self) -> Surface:
-        self.model.observations.require_unchanged()
-        return Surface(
-            estimates=self.estimates(), data=self.model.observations, linear=self.fittedvalues
-        )
-
-    def anova(self, typ: int | str = 2) -> pd.DataFrame:
-        """An F test of each term from the fit's covariance, whatever the coding or centring.
-
-        The tests are of type II: each is made as if the terms that contain this one were absent.
-        """
-        return terms.anova(self.estimates(), self.model.observations.terms, typ)
+        (data := self.model.observations).require_unchanged()
+        return Surface(estimates=self.estimates(), data=data, linear=self.fittedvalues)
 
     def marginal_means(
         self, variables: Names, at: Mapping[str, object] | None = None, by: Names = None
@@ -401,29 +313,6 @@ class RobustResults(LinearResults, LikelihoodModelResults):
         return self.residual_quantiles().notable()
 
     # Tables.
-
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-    ) -> Summary:
-        """The table of the fit. It prints as text and has ``as_html()`` and ``as_latex()``."""
-        return summarise(self._contents(yname, title), self.estimates(), xname, alpha)
-
-    def summary2(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-        float_format: str | None = None,
-    ) -> Summary2:
-        """The same table in statsmodels' other layout, whose ``tables`` are DataFrames."""
-        return summarise2(
-            self._contents(yname, title), self.estimates(), xname, alpha, float_format
-        )
 
     def _contents(self, yname: str | None, title: str | None) -> Description:
         own, data, covariance = self.describe(), self.model.observations, self.inference.covariance

@@ -23,10 +23,9 @@ from robustreg.dask.totals import Summing, Totals
 from robustreg.inference.covariances.base import Inference
 from robustreg.inference.covariances.cluster import Clustered
 from robustreg.models.adaptive_huber.mean_results import MeanResults
-from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
+from robustreg.models.adaptive_huber.model import DEFAULT_NORMS, AdaptiveHuberRLM
 from robustreg.models.adaptive_huber.outliers import WILD_IN_SCALES, count_wild_rows
-from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method
-from robustreg.norms import AdaptiveHuber
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Choices, Method
 from robustreg.postestimation.prediction import ResidualQuantiles
 
 MOST_ROUNDS = 4
@@ -95,15 +94,15 @@ class Job(Source):
     def _solve(self, reduced: Reduced, spread: Spread | None = None) -> AdaptiveHuberResults:
         """Without `spread`, the default stops at its pilot."""
         model = self._model(reduced)
-        design, y, inference = model.design, model.endog, self.inference
+        design, y, norm = model.design, model.endog, DEFAULT_NORMS[self.method]
+        choices = Choices(method=self.method, given_norm=norm, inference=self.inference)
         if self.method == "one-step":
             fit = fit_huber(design, y, Censored(design.n_slopes), second_step=False)
-            return AdaptiveHuberResults.of(model, fit, self.method, AdaptiveHuber(), inference)
+            return AdaptiveHuberResults.of(model, fit, **choices)
         second, largest = np.sort(np.append(reduced.n_equal, [0, 0]))[-2:]
         level = mean_level(less_ties(self.coding.n_rows, largest, second))
-        spread = spread or Spread(params=np.zeros(design.rank), mean=np.inf)
         mean = widen(design, fit_pilot(design, y, None, level), None, level, spread)
-        return MeanResults.of_mean(model, mean, self.method, inference)
+        return MeanResults.of_mean(model, mean, **choices)
 
     def _plane(self, results: AdaptiveHuberResults) -> Plane:
         design, centre = results.model.design, self.coding.centre

@@ -13,7 +13,7 @@ from robustreg._typing import Options
 from robustreg.dask.fit import Job
 from robustreg.dask.partitions import learn_formula
 from robustreg.exceptions import DataError
-from robustreg.inference.covariances.base import Inference, find_covariance
+from robustreg.inference.covariances.base import Request
 from robustreg.inference.covariances.cluster import Clustered
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.multivariate.location import MeanInterval
@@ -77,8 +77,8 @@ class DaskAdaptiveHuber:
         """
         check_choice("With Dask, method", method, DaskMethod)
         check_choice("With Dask, interval", interval, MeanInterval)
-        use_t = check_flag("use_t", use_t)
-        name, kind, options = find_covariance(cov_type, cov_kwds)
+        request = Request(cov_type, cov_kwds, interval, use_t)
+        name, kind, options = request.find_covariance()
         check_choice("With Dask, cov_type", name, DaskCovType)
         covariance, groups = kind(name=name), []
         if kind is Clustered:
@@ -91,10 +91,9 @@ class DaskAdaptiveHuber:
             coding=self._coding,
             method=method,
             groups=groups,
-            inference=Inference(covariance=covariance, interval=interval, use_t=use_t),
+            inference=request.using(covariance),
         ).run()
-        results.warn_of_trouble()
-        return results.without_rows().wrapped()
+        return results.warned().without_rows().wrapped()
 
     def _read_groups(self, groups: object) -> list[str]:
         names: list[Any] = list(groups) if isinstance(groups, list | tuple) else [groups]

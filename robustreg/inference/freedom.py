@@ -13,7 +13,7 @@ import numpy as np
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import blocks, gram, pick, weigh
 from robustreg._storage import Stored
-from robustreg._typing import Floats
+from robustreg._typing import Each, Floats
 from robustreg.inference.influence import LONE_LEVERAGE
 
 # Rows with less leverage cannot by themselves bring the degrees of freedom below 200, where they no
@@ -118,6 +118,11 @@ class ByCoefficient(Freedom):
 
     def joint(self, contrasts: Floats) -> float:
         return float(self.each(contrasts).min())
+
+
+def bounded(df: Each, most: Each) -> Floats:
+    """At least 1, and `most` where it is more or unknown."""
+    return np.fmax(np.fmin(df, most), 1)
 
 
 def row_freedom(

@@ -8,7 +8,7 @@ import numpy as np
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._storage import Stored
 from robustreg._typing import Bools, Each, Floats, Ints, Label
-from robustreg.inference.freedom import Freedom
+from robustreg.inference.freedom import Freedom, bounded
 from robustreg.inference.intervals import Interval, Intervals, PercentileIntervals, SkewIntervals
 
 # Counts of what a summary should mention, by the key of the note.
@@ -26,7 +26,7 @@ LEAST_DECIDED = 1e-8
 class Wald(NamedTuple):
     """A chi-squared statistic, NaN where the covariance is singular, and its independent contrasts."""
 
-    statistic: float
+    statistic: Each
     contrasts: Floats
 
 
@@ -39,6 +39,7 @@ class Uncertainty(Stored):
     `pooled` is the classical covariance, by which a variance is judged to be none. `plain_tests`
     says that joint tests make no allowance, as they did not in results of format 1. One cluster
     decides each direction in `decided`, and so each of the coefficients `named`, if not more.
+    For errors and Wald tests, `cov` may be a stack of matrices, with a result for each.
     """
 
     basis: Floats
@@ -72,14 +73,13 @@ class Uncertainty(Stored):
         return parts > LEAST_DECIDED * np.vecdot(working @ self.pooled, working)
 
     def standard_errors(self, contrasts: Floats) -> Floats:
-        errors = np.empty(len(contrasts))
+        errors = np.empty((*self.cov.shape[:-2], len(contrasts)))
         for rows in blocks(*contrasts.shape):
             working, sizes = self._working(contrasts[rows])
             variances = np.vecdot(working @ self.cov, working)
             least = 0 if self.pooled is None else np.vecdot(working @ self.pooled, working)
-            errors[rows] = sizes * np.sqrt(
-                np.where(variances < NO_VARIANCE * least, np.nan, variances)
-            )
+            variances[variances < NO_VARIANCE * least] = np.nan
+            errors[..., rows] = sizes * np.sqrt(variances)
         return np.where(self.is_decided(contrasts), np.nan, errors)
 
     def count_missing(self) -> Remarks:
@@ -91,9 +91,9 @@ class Uncertainty(Stored):
         negative = int(np.sum(own < -ROUNDED_BELOW_ZERO * pooled))
         return {"negative": negative, "flat": int(np.sum(own < NO_VARIANCE * pooled)) - negative}
 
-    def wald(self, contrasts: Floats, gaps: Floats, allow_for_skew: bool) -> Wald:
-        """The least statistic as `gaps` move by up to the allowance, whatever the units."""
-        if np.isnan(self.cov).any():
+    def wald(self, contrasts: Floats, gaps: Floats, reaches: Floats) -> Wald:
+        """The least statistic as `gaps` move by up to `reaches`, whatever the units."""
+        if np.isnan(self.cov).any(axis=(-2, -1)).all():
             return Wald(statistic=np.nan, contrasts=contrasts)
         yardstick = np.diag(np.abs(self.cov.diagonal())) if self.pooled is None else self.pooled
         spread = np.sqrt(yardstick.diagonal())
@@ -101,20 +101,18 @@ class Uncertainty(Stored):
         working, sizes = self._working(contrasts, spread)
         left, values, right = np.linalg.svd(working, full_matrices=False)
         distinct = values > REPEATED * values[0]
-        combine, right = (
-            left[:, distinct] / values[distinct] / sizes[:, None],
-            right[distinct] / spread,
-        )
-        variances, directions = np.linalg.eigh(right @ self.cov @ right.T)
-        independent = combine.T @ contrasts
-        is_singular = not len(variances) or variances[0] <= NO_VARIANCE * max(variances[-1], 1)
-        if is_singular or self.is_decided(contrasts).any():
+        combine = left[:, distinct] / values[distinct] / sizes[:, None]
+        right, independent = right[distinct] / spread, combine.T @ contrasts
+        if not distinct.any() or self.is_decided(contrasts).any():
             return Wald(statistic=np.nan, contrasts=independent)
-        whiten = directions / np.sqrt(variances)
-        gap, reach = gaps @ combine @ whiten, right @ self.allowance @ whiten
-        if allow_for_skew and not self.plain_tests and reach.any():
-            gap = gap + reach * np.clip(-gap @ reach / (reach @ reach), 0, 1)
-        return Wald(statistic=float(gap @ gap), contrasts=independent)
+        variances, directions = np.linalg.eigh(np.nan_to_num(right @ self.cov @ right.T))
+        variances[variances[..., 0] <= NO_VARIANCE * np.maximum(variances[..., -1], 1)] = np.nan
+        whiten = directions.mT / np.sqrt(variances)[..., None]
+        gap, reach = (np.vecdot(whiten, (each @ combine)[..., None, :]) for each in (gaps, reaches))
+        with np.errstate(invalid="ignore"):
+            share = np.nan_to_num(-np.vecdot(gap, reach) / np.vecdot(reach, reach)).clip(0, 1)
+        gap += reach * share[..., None]
+        return Wald(statistic=np.vecdot(gap, gap), contrasts=independent)
 
     def without_rows(self) -> Self:
         return replace(self, freedom=self.freedom and self.freedom.without_rows())
@@ -153,7 +151,7 @@ class Estimates:
         effect, se = contrasts @ self.params, own.standard_errors(contrasts)
         df: Each = self.df if self.use_t else np.inf
         if freedom := self.freedom:
-            df = np.fmax(np.fmin(freedom.each(contrasts), df), 1)
+            df = bounded(freedom.each(contrasts), df)
         if self.interval == "percentile" and own.changes is not None:
             changes = own.changes @ own.basis.T
             return PercentileIntervals(

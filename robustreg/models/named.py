@@ -5,9 +5,9 @@ from typing import Any, Literal, get_args
 
 from robustreg._arguments import check_choice, listed
 from robustreg._data.observations import Observations
-from robustreg._typing import Options, State
+from robustreg._typing import Options
 from robustreg.base.results import RobustResults
-from robustreg.inference.covariances.base import Inference
+from robustreg.inference.covariances.base import Request
 from robustreg.models.adaptive_huber.model import AdaptiveHuberRLM
 from robustreg.models.adaptive_huber.results import ClassicalResults
 from robustreg.models.filtered.model import FilteredRLM
@@ -57,8 +57,7 @@ def fit_named(name: Estimator, data: Observations, **inference: Any) -> RobustRe
     if name in ("LAD", "LTS", "MM"):
         return {"LAD": LAD, "LTS": LTS, "MM": MM}[name](data, None).fit(**inference)
     if name == "OLS":
-        options: State = {"cov_type": "HC3", "cov_kwds": None, "interval": "wald", "use_t": True}
-        read = Inference.read(data, **(options | inference))
+        read = Request(**inference).read(data)
         return ClassicalResults.of_model(AdaptiveHuberRLM(data, None), read).wrapped()
     if name == "Huber":
         return AdaptiveHuberRLM(data, None, MADHuber()).fit("one-step", **inference)

@@ -1,7 +1,7 @@
 """How much each row bears on a fit."""
 
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,26 +21,13 @@ class RowView(NamedTuple):
 
     resid: Floats
     threshold: float
-    threshold_name: str
     marked: Bools
-    marked_name: str
     weights: Floats
+    threshold_name: str = f"{FLAG_IN_SCALES} scales"
+    marked_name: str = "flagged"
     resid_name: str = "Residual"
     limits: Floats | None = None
     leverage: Floats | None = None  # where it is not that of the model's design
-
-    @classmethod
-    def in_scales(
-        cls, *, resid: Floats, scale: float, marked: Bools, marked_name: str, weights: Floats
-    ) -> Self:
-        return cls(
-            resid=resid,
-            threshold=FLAG_IN_SCALES * scale,
-            threshold_name=f"{FLAG_IN_SCALES} scales",
-            marked=marked,
-            marked_name=marked_name,
-            weights=weights,
-        )
 
 
 class RobustInfluence:
@@ -66,8 +53,7 @@ class RobustInfluence:
     def __init__(
         self, results: LikelihoodModelResults, influence: Influence, resid: Floats
     ) -> None:
-        self.results, self._influence = results, influence
-        self._design = self._influence.design
+        self.results, self._influence, self._design = results, influence, influence.design
         self.nobs, self.k_vars, self.resid = results.nobs, len(results.params), resid
 
     @cached_property
@@ -76,8 +62,8 @@ class RobustInfluence:
 
     @cached_property
     def resid_studentized_internal(self) -> Floats:
-        spread = self.results.scale * np.sqrt(self._room)
-        return weigh(self.resid, self._root_weights) / spread
+        root = np.sqrt(weigh(1 / self._room, self._influence.sampling))
+        return self.resid * root / self.results.scale
 
     @property
     def resid_studentized(self) -> Floats:
@@ -93,9 +79,8 @@ class RobustInfluence:
 
     @cached_property
     def dfbetas(self) -> Floats:
-        identity = np.eye(self.k_vars)
-        basis = self._design.user_params(identity)
-        errors = np.sqrt(quadratic_form(basis, self._design.gram)) * self._influence.unit
+        design = self._design
+        errors = np.sqrt(quadratic_form(design.basis, design.gram)) * self._influence.unit
         return self.dfbeta / np.outer(self._spread, errors)
 
     @cached_property
@@ -133,11 +118,6 @@ class RobustInfluence:
     @cached_property
     def _distances(self) -> Floats:
         return self._design.leverages()
-
-    @property
-    def _root_weights(self) -> Floats | None:
-        sampling = self._influence.sampling
-        return None if sampling is None else np.sqrt(sampling)
 
     @cached_property
     def _room(self) -> Floats:

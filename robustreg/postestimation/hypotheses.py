@@ -7,7 +7,7 @@ formula engine is switched on.
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from statsmodels.stats.contrast import ContrastResults
 from robustreg._arguments import check_count, check_flag, listed, warn
 from robustreg._typing import Each, Floats, Label
 from robustreg.exceptions import InferenceWarning
+from robustreg.inference.freedom import bounded
 from robustreg.inference.intervals import Intervals
 from robustreg.inference.uncertainty import Estimates, Uncertainty
 from robustreg.report.summary import coefficient_table, read_names
@@ -27,15 +28,11 @@ from robustreg.report.tables import Table
 Hypothesis: TypeAlias = ArrayLike | tuple[ArrayLike, ArrayLike] | pd.Series | pd.DataFrame
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+REPEATED = "The {} constraints repeat one another, and come to {}"
 SINGULAR = (
     "The covariance of these {} constraints is all but singular, so their test is NaN. They may "
     "outnumber the clusters, or rest on one cluster, or on rows that do not vary about the fit."
 )
-
-
-class FTest(NamedTuple):
-    statistic: float
-    pvalue: float
 
 
 class IntervalContrasts(ContrastResults):
@@ -72,72 +69,96 @@ def with_cov(estimates: Estimates, cov_p: ArrayLike | None) -> Estimates:
     if np.shape(cov_p) != own.cov.shape:
         raise ValueError(f"cov_p must have shape {own.cov.shape}, not {np.shape(cov_p)}")
     basis, cov = np.eye(len(own.cov)), np.asarray(cov_p, float)
-    given = Uncertainty(
-        basis=basis, cov=cov, allowance=own.basis @ own.allowance, freedom=own.freedom
-    )
+    allowance = own.basis @ own.allowance
+    given = Uncertainty(basis=basis, cov=cov, allowance=allowance, freedom=own.freedom)
     return replace(estimates, uncertainty=given)
 
 
-def t_test(estimates: Estimates, hypothesis: Hypothesis) -> IntervalContrasts:
-    contrasts, null = read_hypothesis(hypothesis, estimates.names)
-    intervals = estimates.intervals(contrasts)
-    df = np.squeeze(intervals.df)[()] if estimates.freedom else estimates.df
-    return IntervalContrasts(intervals, null, df, estimates.use_t)
+class LinearTests:
+    """A result's tests of linear hypotheses. It supplies `estimates` and `constant`."""
 
+    constant: Floats | None
 
-def wald_test(
-    estimates: Estimates,
-    hypothesis: Hypothesis,
-    invcov: ArrayLike | None = None,
-    df_constraints: int | None = None,
-    scalar: bool = True,
-) -> ContrastResults:
-    contrasts, null = read_hypothesis(hypothesis, estimates.names)
-    gaps = contrasts @ estimates.params - null
-    wald = estimates.uncertainty.wald(contrasts, gaps, estimates.interval == "skew")
-    value, rank = wald.statistic, len(wald.contrasts)
-    if invcov is not None:
-        value, rank = float(gaps @ np.atleast_2d(invcov) @ gaps), len(gaps)
-    elif rank < len(gaps):
-        warn(
-            f"The {len(gaps)} constraints repeat one another, and come to {rank}", InferenceWarning
-        )
-    factor, df = 1.0, estimates.df
-    if (freedom := estimates.freedom) and rank:
-        factor, df = freedom.shrinkage(
-            float(np.fmax(np.fmin(freedom.joint(wald.contrasts), df), 1)), rank
-        )
-    if np.isnan(value * factor) and not np.isnan(estimates.uncertainty.cov).any():
-        warn(SINGULAR.format(rank), InferenceWarning)
-    if df_constraints is not None:
-        rank = check_count("df_constraints", df_constraints, 1)
-    statistic = value if check_flag("scalar", scalar) else np.array([[value]])
-    if estimates.use_t:
-        test = ContrastResults(F=factor * statistic / max(rank, 1), df_denom=df, df_num=rank)
-    else:
-        test = ContrastResults(
-            statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,)
-        )
-    if (
-        len(gaps) == 1
-        and estimates.interval == "percentile"
-        and not estimates.uncertainty.plain_tests
-    ):
-        test.pvalue = estimates.intervals(contrasts).pvalue(null)[0]
-    return test
+    def estimates(self, use_t: bool | None = None) -> Estimates:
+        raise NotImplementedError
 
+    def t_test(
+        self, r_matrix: Hypothesis, cov_p: ArrayLike | None = None, use_t: bool | None = None
+    ) -> ContrastResults:
+        """Test linear hypotheses one at a time, with the intervals and p-values of the table.
 
-def test_of_slopes(estimates: Estimates, constant: Floats | None) -> FTest:
-    """The F statistic and p-value for a fit that is constant, or zero if it has no constant."""
-    contrasts = np.eye(len(estimates.params))
-    if constant is not None:
-        pivot = int(np.argmax(np.abs(constant)))
-        contrasts[:, pivot] -= constant / constant[pivot]
-        contrasts = np.delete(contrasts, pivot, axis=0)
-    if not len(contrasts):
-        return FTest(statistic=np.nan, pvalue=np.nan)
-    test = wald_test(estimates, contrasts)
-    return FTest(statistic=float(test.fvalue), pvalue=float(test.pvalue))
+        Parameters
+        ----------
+        r_matrix : str, array_like or tuple
+            Such as ``"rooms = dist, dist = -1"``, a matrix R, or ``(R, q)``.
+        cov_p : array_like, optional
+            Another covariance of the coefficients.
+        use_t : bool, optional
+            Whether to use Student's distribution; by default as in the fit.
+        """
+        estimates = with_cov(self.estimates(use_t), cov_p)
+        contrasts, null = read_hypothesis(r_matrix, estimates.names)
+        intervals = estimates.intervals(contrasts)
+        df = np.squeeze(intervals.df)[()] if estimates.freedom else estimates.df
+        return IntervalContrasts(intervals, null, df, estimates.use_t)
+
+    def wald_test(
+        self,
+        r_matrix: Hypothesis,
+        cov_p: ArrayLike | None = None,
+        invcov: ArrayLike | None = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool = True,
+    ) -> ContrastResults:
+        """Test linear hypotheses jointly, allowing for skew as the table does. Arguments as statsmodels'."""
+        if cov_p is not None and invcov is not None:
+            raise ValueError("Pass cov_p or invcov, not both")
+        use_f = None if use_f is None else check_flag("use_f", use_f)
+        estimates = with_cov(self.estimates(use_f), cov_p)
+        contrasts, null = read_hypothesis(r_matrix, estimates.names)
+        own, gaps = estimates.uncertainty, contrasts @ estimates.params - null
+        allows_for_skew = estimates.interval == "skew" and not own.plain_tests
+        wald = own.wald(contrasts, gaps, contrasts @ (own.basis @ own.allowance) * allows_for_skew)
+        value, rank = float(wald.statistic), len(wald.contrasts)
+        if invcov is not None:
+            value, rank = float(gaps @ np.atleast_2d(invcov) @ gaps), len(gaps)
+        elif rank < len(gaps):
+            warn(REPEATED.format(len(gaps), rank), InferenceWarning)
+        factor, df = 1.0, estimates.df
+        if (freedom := estimates.freedom) and rank:
+            factor, df = freedom.shrinkage(float(bounded(freedom.joint(wald.contrasts), df)), rank)
+        if np.isnan(value * factor) and not np.isnan(own.cov).any():
+            warn(SINGULAR.format(rank), InferenceWarning)
+        if df_constraints is not None:
+            rank = check_count("df_constraints", df_constraints, 1)
+        statistic = value if check_flag("scalar", scalar) else np.array([[value]])
+        if estimates.use_t:
+            test = ContrastResults(F=factor * statistic / max(rank, 1), df_denom=df, df_num=rank)
+        else:
+            test = ContrastResults(
+                statistic=statistic, df_denom=rank, distribution="chi2", dist_args=(rank,)
+            )
+        if len(gaps) == 1 and estimates.interval == "percentile" and not own.plain_tests:
+            test.pvalue = estimates.intervals(contrasts).pvalue(null)[0]
+        return test
+
+    @property
+    def fvalue(self) -> float:
+        return float(test.fvalue) if (test := self._test_of_slopes()) else np.nan
+
+    @property
+    def f_pvalue(self) -> float:
+        return float(test.pvalue) if (test := self._test_of_slopes()) else np.nan
+
+    def _test_of_slopes(self) -> ContrastResults | None:
+        """That the fit is constant, or zero if it has no constant."""
+        contrasts = np.eye(len(self.estimates().params))
+        if (constant := self.constant) is not None:
+            pivot = int(np.argmax(np.abs(constant)))
+            contrasts[:, pivot] -= constant / constant[pivot]
+            contrasts = np.delete(contrasts, pivot, axis=0)
+        return self.wald_test(contrasts, use_f=True) if len(contrasts) else None
 
 
 def read_hypothesis(r_matrix: Hypothesis, labels: Sequence[Label]) -> tuple[Floats, Floats]:

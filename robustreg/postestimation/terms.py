@@ -13,116 +13,123 @@ from robustreg._arguments import listed, warn
 from robustreg._data.formula.terms import Terms
 from robustreg._typing import Floats
 from robustreg.exceptions import InferenceWarning
-from robustreg.inference.uncertainty import Estimates, Uncertainty
+from robustreg.inference.uncertainty import Uncertainty
 from robustreg.multivariate.multitest import adjust
-from robustreg.postestimation.hypotheses import Hypothesis, t_test, wald_test
+from robustreg.postestimation.hypotheses import Hypothesis, LinearTests
 
 POWER = re.compile(r"I\((.+) \*\* (\d+)\)")
+USE_ANOVA = "anova() has tests that do not depend on that."
+USE_MEANS = "marginal_means(...).pairwise() compares adjusted means."
 
 
-def anova(estimates: Estimates, terms: Terms | None, typ: int | str) -> pd.DataFrame:
-    if typ not in (2, "II"):
-        raise ValueError(
-            f"typ must be 2, not {typ!r}. For type III tests, write factors as C(a, Sum) and "
-            "covariates as center(x), and call wald_test_terms()."
-        )
-    tests = _by_term(estimates, terms)
-    if terms is not None:
-        own, tests = tests, {}
-        for term in (each for each in terms.info.terms if each.factors):
-            higher = [row for each in _relatives(terms.info, term) for row in own[each.name()]]
-            tests[term.name()] = _apart_from(
-                own[term.name()], np.array(higher), estimates.uncertainty
+class TermTests(LinearTests):
+    """A result's tests of its formula's terms, or of each column if it has no formula."""
+
+    @property
+    def _terms(self) -> Terms | None:
+        raise NotImplementedError
+
+    def anova(self, typ: int | str = 2) -> pd.DataFrame:
+        """An F test of each term from the fit's covariance, whatever the coding or centring.
+
+        The tests are of type II: each is made as if the terms that contain this one were absent.
+        """
+        if typ not in (2, "II"):
+            raise ValueError(
+                f"typ must be 2, not {typ!r}. For type III tests, write factors as C(a, Sum) and "
+                "covariates as center(x), and call wald_test_terms()."
             )
-    figures = [_f_test(estimates, rows) for rows in tests.values()]
-    return pd.DataFrame(figures, list(tests), ["F", "df", "df_denom", "PR(>F)"])
+        tests, uncertainty = self._by_term(), self.estimates().uncertainty
+        if (terms := self._terms) is not None:
+            own, tests = tests, {}
+            for term in (each for each in terms.info.terms if each.factors):
+                higher = [row for each in _relatives(terms.info, term) for row in own[each.name()]]
+                tests[term.name()] = _apart_from(own[term.name()], np.array(higher), uncertainty)
+        figures = [self._f_test(rows) for rows in tests.values()]
+        return pd.DataFrame(figures, list(tests), ["F", "df", "df_denom", "PR(>F)"])
 
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Hypothesis]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> WaldTestResults:
+        """A joint Wald test for each term of the formula, with statsmodels' arguments."""
+        groups, use_t = self._by_term(), self.estimates().use_t
+        tests: list[tuple[str, Hypothesis]] = [
+            (name, rows) for name, rows in groups.items() if len(rows) > 1 or not skip_single
+        ]
+        for part in combine_terms or ():
+            if not (matches := [rows for name, rows in groups.items() if part in name]):
+                raise ValueError(
+                    f"combine_terms has {part!r}, which is in none of {listed(groups)}"
+                )
+            tests.append((part, np.vstack(matches)))
+        if (terms := self._terms) is not None:
+            tested = [term for term in terms.info.terms if term.name() in dict(tests)]
+            _warn_of_interactions(terms.info, tested, USE_ANOVA)
+        tests.extend(extra_constraints or ())
+        rows = []
+        for _, constraint in tests:
+            test = self.wald_test(constraint, scalar=scalar)
+            sizes = [test.df_num, test.df_denom] if use_t else [test.df_denom]
+            rows.append([test.statistic, float(test.pvalue), *sizes])
+        columns = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + use_t]
+        table = pd.DataFrame(rows, [name for name, _ in tests], columns)
+        return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
 
-def wald_test_terms(
-    estimates: Estimates,
-    terms: Terms | None,
-    skip_single: bool,
-    extra: Sequence[tuple[str, Hypothesis]],
-    combine: Sequence[str],
-    scalar: bool,
-) -> WaldTestResults:
-    groups, use_t = _by_term(estimates, terms), estimates.use_t
-    tests: list[tuple[str, Hypothesis]] = [
-        (name, rows) for name, rows in groups.items() if len(rows) > 1 or not skip_single
-    ]
-    for part in combine:
-        if not (matches := [rows for name, rows in groups.items() if part in name]):
-            raise ValueError(f"combine_terms has {part!r}, which is in none of {listed(groups)}")
-        tests.append((part, np.vstack(matches)))
-    if terms is not None:
-        tested = [term for term in terms.info.terms if term.name() in dict(tests)]
-        _warn_of_interactions(terms.info, tested, "anova() has tests that do not depend on that.")
-    tests.extend(extra)
-    rows = []
-    for _, constraint in tests:
-        test = wald_test(estimates, constraint, scalar=scalar)
-        sizes = [test.df_num, test.df_denom] if use_t else [test.df_denom]
-        rows.append([test.statistic, float(test.pvalue), *sizes])
-    columns = ["statistic", "pvalue", "df_constraint", "df_denom"][: 3 + use_t]
-    table = pd.DataFrame(rows, [name for name, _ in tests], columns)
-    return WaldTestResults(None, "F" if use_t else "chi2", None, table=table)
+    def t_test_pairwise(
+        self,
+        term_name: str,
+        method: str | list[str] = "hs",
+        alpha: float = 0.05,
+        factor_labels: Sequence[str] | None = None,
+    ) -> MultiCompResult:
+        """Compare every two levels of a factor, with p-values adjusted by `method`."""
+        if self._terms is None:
+            raise ValueError("t_test_pairwise needs a model built from a formula")
+        info = self._terms.info
+        factors = {t.name(): t for t in info.terms if len(t.factors) == 1 and t.factors[0].levels}
+        if term_name not in factors:
+            raise ValueError(f"term_name must be a factor ({listed(factors)}), not {term_name!r}")
+        (factor,) = (term := factors[term_name]).factors
+        labels = factor.levels if factor_labels is None else factor_labels
+        if len(labels) != (count := len(factor.levels)):
+            raise ValueError(f"factor_labels must have length {count}, not {len(labels)}")
+        _warn_of_interactions(info, [term], USE_MEANS)
+        parts = info.term_codings[term]
+        coding = np.hstack([part.contrast_matrices[factor].matrix for part in parts])
+        earlier, later = (each.tolist() for each in np.triu_indices(count, 1))
+        contrasts = (coding[later] - coding[earlier]) @ self._by_term()[term_name]
+        names = [f"{labels[j]}-{labels[i]}" for i, j in zip(earlier, later, strict=True)]
+        test = self.t_test(contrasts)
+        frame = test.summary_frame(xname=names, alpha=alpha)
+        for each in [method] if isinstance(method, str) else method:
+            reject, pvalues = adjust(np.atleast_1d(test.pvalue), alpha, each)
+            frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, reject
+        return MultiCompResult(
+            result_frame=frame,
+            contrasts=contrasts,
+            term=term,
+            contrast_labels=names,
+            term_encoding_matrix=coding,
+        )
 
+    def _by_term(self) -> dict[str, Floats]:
+        names = self.estimates().names
+        identity = np.eye(len(names))
+        if self._terms is None:
+            return {str(name): identity[[j]] for j, name in enumerate(names)}
+        return {name: identity[at] for name, at in self._terms.info.term_name_slices.items()}
 
-def t_test_pairwise(
-    estimates: Estimates,
-    terms: Terms | None,
-    term_name: str,
-    method: str | list[str],
-    alpha: float,
-    labels: Sequence[str] | None,
-) -> MultiCompResult:
-    if terms is None:
-        raise ValueError("t_test_pairwise needs a model built from a formula")
-    info = terms.info
-    factors = {t.name(): t for t in info.terms if len(t.factors) == 1 and t.factors[0].levels}
-    if term_name not in factors:
-        raise ValueError(f"term_name must be a factor ({listed(factors)}), not {term_name!r}")
-    term = factors[term_name]
-    (factor,) = term.factors
-    labels = factor.levels if labels is None else labels
-    if len(labels) != len(factor.levels):
-        raise ValueError(f"factor_labels must have length {len(factor.levels)}, not {len(labels)}")
-    _warn_of_interactions(info, [term], "marginal_means(...).pairwise() compares adjusted means.")
-    coding = np.hstack([part.contrast_matrices[factor].matrix for part in info.term_codings[term]])
-    earlier, later = np.triu_indices(len(labels), 1)
-    contrasts = np.zeros((len(later), len(estimates.params)))
-    contrasts[:, info.term_slices[term]] = coding[later] - coding[earlier]
-    names = [
-        f"{labels[j]}-{labels[i]}" for i, j in zip(earlier.tolist(), later.tolist(), strict=True)
-    ]
-    test = t_test(estimates, contrasts)
-    frame = test.summary_frame(xname=names, alpha=alpha)
-    for each in [method] if isinstance(method, str) else method:
-        reject, pvalues = adjust(np.atleast_1d(test.pvalue), alpha, each)
-        frame[f"pvalue-{each}"], frame[f"reject-{each}"] = pvalues, reject
-    return MultiCompResult(
-        result_frame=frame,
-        contrasts=contrasts,
-        term=term,
-        contrast_labels=names,
-        term_encoding_matrix=coding,
-    )
-
-
-def _by_term(estimates: Estimates, terms: Terms | None) -> dict[str, Floats]:
-    identity = np.eye(len(estimates.params))
-    if terms is None:
-        return {str(name): identity[[j]] for j, name in enumerate(estimates.names)}
-    return {name: identity[at] for name, at in terms.info.term_name_slices.items()}
-
-
-def _f_test(estimates: Estimates, contrasts: Floats) -> tuple[float, int, float, float]:
-    if not (df := len(contrasts)):
-        return np.nan, 0, np.nan, np.nan
-    test = wald_test(estimates, contrasts)
-    if estimates.use_t:
-        return test.fvalue, df, float(test.df_denom), float(test.pvalue)
-    return test.statistic / df, df, np.inf, float(test.pvalue)
+    def _f_test(self, contrasts: Floats) -> tuple[float, int, float, float]:
+        if not (df := len(contrasts)):
+            return np.nan, 0, np.nan, np.nan
+        test = self.wald_test(contrasts)
+        if self.estimates().use_t:
+            return test.fvalue, df, float(test.df_denom), float(test.pvalue)
+        return test.statistic / df, df, np.inf, float(test.pvalue)
 
 
 def _apart_from(contrasts: Floats, others: Floats, uncertainty: Uncertainty) -> Floats:

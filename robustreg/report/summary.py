@@ -27,6 +27,9 @@ COLUMN_NOTES = {
     "on few rows or clusters.",
 }
 
+# A table's columns of figures, by their headers.
+Columns = dict[str, Floats]
+
 
 class Description(NamedTuple):
     """A table's heading: what the fit is (left), what it found (right), and its notes."""
@@ -54,32 +57,49 @@ def number(value: float, decimals: int = 4) -> str:
     return f"{value:.1f}" if 1 < abs(value) < 1e7 else f"{value:.{decimals}g}"
 
 
-def summarise(
-    heading: Description, estimates: Estimates, xname: Sequence[str] | None, alpha: float
-) -> Summary:
-    names = read_names(estimates.names if xname is None else xname, len(estimates.params))
-    figures = _figures(estimates.intervals(), alpha, estimates.use_t) | _departures(estimates)
-    return lay_out(heading, _cells(figures, names))
+class Tables:
+    """A result's two layouts of one table. It supplies `estimates` and `_contents`."""
 
+    def estimates(self, use_t: bool | None = None) -> Estimates:
+        raise NotImplementedError
 
-def summarise2(
-    heading: Description,
-    estimates: Estimates,
-    xname: Sequence[str] | None,
-    alpha: float,
-    float_format: str | None,
-) -> Summary2:
-    # statsmodels formats every table as it does the first.
-    summary, form = Summary2(), Figures() if float_format is None else float_format
-    summary.add_title(heading.title)
-    pairs = zip_longest(heading.settings, heading.findings, fillvalue=("", ""))
-    summary.add_array([[*one, *other] for one, other in pairs], "l", form)
-    names = read_names(estimates.names if xname is None else xname, len(estimates.params))
-    figures = _figures(estimates.intervals(), alpha, estimates.use_t) | _departures(estimates)
-    table = pd.DataFrame(figures, names).rename(columns={"coef": "Coef.", "std err": "Std.Err."})
-    summary.add_df(table, float_format=form)
-    summary.extra_txt = _numbered(heading.notes)
-    return summary
+    def _contents(self, yname: str | None, title: str | None) -> Description:
+        raise NotImplementedError
+
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+    ) -> Summary:
+        """The table of the fit. It prints as text and has ``as_html()`` and ``as_latex()``."""
+        return lay_out(self._contents(yname, title), _cells(*self._columns(xname, alpha)))
+
+    def summary2(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        float_format: str | None = None,
+    ) -> Summary2:
+        """The same table in statsmodels' other layout, whose ``tables`` are DataFrames."""
+        heading, table = self._contents(yname, title), pd.DataFrame(*self._columns(xname, alpha))
+        # statsmodels formats every table as it does the first.
+        summary, form = Summary2(), Figures() if float_format is None else float_format
+        summary.add_title(heading.title)
+        pairs = zip_longest(heading.settings, heading.findings, fillvalue=("", ""))
+        summary.add_array([[*one, *other] for one, other in pairs], "l", form)
+        table = table.rename(columns={"coef": "Coef.", "std err": "Std.Err."})
+        summary.add_df(table, float_format=form)
+        summary.extra_txt = _numbered(heading.notes)
+        return summary
+
+    def _columns(self, xname: Sequence[str] | None, alpha: float) -> tuple[Columns, list[str]]:
+        own = self.estimates()
+        names = read_names(own.names if xname is None else xname, len(own.params))
+        return _figures(own.intervals(), alpha, own.use_t) | _departures(own), names
 
 
 class Figures(str):
@@ -89,9 +109,7 @@ class Figures(str):
         return number(value)
 
 
-def _figures(
-    intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0
-) -> dict[str, Floats]:
+def _figures(intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0) -> Columns:
     letter, (lower, upper) = "t" if use_t else "z", intervals.conf_int(alpha).T
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = np.where(intervals.se > 0, (intervals.effect - null) / intervals.se, np.nan)
@@ -105,7 +123,7 @@ def _figures(
     }
 
 
-def _departures(estimates: Estimates) -> dict[str, Floats]:
+def _departures(estimates: Estimates) -> Columns:
     """Columns that say why the p-values do not follow from t, where they visibly do not."""
     intervals, columns = estimates.intervals(), {}
     if isinstance(intervals, SkewIntervals):
@@ -130,7 +148,7 @@ def ratio_table(ratios: pd.DataFrame, xname: Sequence[str] | None, alpha: float)
     return _cells(dict(zip(headers, ratios.to_numpy().T, strict=False)), names).table("exp(coef)")
 
 
-def _cells(figures: dict[str, Floats], names: list[str]) -> Cells:
+def _cells(figures: Columns, names: list[str]) -> Cells:
     def cell(header: str, value: float) -> str:
         if header in ("t", "z") or header.startswith("P>"):
             return f"{value:.3f}" if abs(value) < 1e5 else f"{value:.3g}"
@@ -157,9 +175,8 @@ def lay_out(heading: Description, cells: Cells) -> Summary:
 
 
 def _side_by_side(heading: Description, gap: int) -> Table:
-    left, right = zip(
-        *zip_longest(heading.settings, heading.findings, fillvalue=(" ", " ")), strict=True
-    )
+    pairs = zip_longest(heading.settings, heading.findings, fillvalue=(" ", " "))
+    left, right = zip(*pairs, strict=True)
     keys = [key for key, _ in left]
     top = Table([[value] for _, value in left], stubs=keys, title=heading.title, txt_fmt=fmt_2cols)
     keys = [" " * (2 + gap) + key for key, _ in right]

@@ -54,6 +54,7 @@ class Spread(NamedTuple):
     mean: Each
 
 
+@np.errstate(all="ignore")
 def fit_mean(
     design: Design,
     y: Floats,
@@ -64,7 +65,7 @@ def fit_mean(
 ) -> MeanFit:
     """One fit or a batch, as for `solve`. `sampling` is the weight of one copy of each row."""
     pilot = fit_pilot(design, y, sampling, level, start, tau)
-    return widen(design, pilot, sampling, level)
+    return widen(design, pilot, sampling, level, _fit_spread(design, pilot, sampling))
 
 
 def level_for(y: Floats, sampling: Floats | None, counts: Floats | None) -> Each:
@@ -94,22 +95,18 @@ def fit_pilot(
 
 @np.errstate(all="ignore")
 def widen(
-    design: Design,
-    pilot: Solution,
-    sampling: Floats | None,
-    level: Each,
-    spread: Spread | None = None,
+    design: Design, pilot: Solution, sampling: Floats | None, level: Each, spread: Spread | None
 ) -> MeanFit:
-    """Give the rows that the pilot clipped their own thresholds, and the fit what they get back."""
+    """Give the rows that the pilot clipped their own thresholds, and the fit what they get back.
+
+    Without a `spread`, every row keeps tau.
+    """
     scores, tau, params = pilot.resid, pilot.tau, pilot.params
-    sizes = np.abs(scores)
-    beyond = sizes > tau
-    rows = rows_with_any(beyond)
+    rows = rows_with_any(np.abs(scores) > tau)
     scales = 1.0 if sampling is None else _by_row(sampling[rows], scores)
     resid = scores if sampling is None else scores / _by_row(sampling, scores)
-    limits = np.full(sizes[rows].shape, tau)
-    if len(rows):
-        spread = spread or _fit_spread(design, np.minimum(sizes, tau, out=sizes), sampling)
+    limits = np.full(scores[rows].shape, tau)
+    if spread and len(rows):
         limits = _thresholds(design.scoring, rows, np.abs(scores[rows]), tau, scales, spread)
     pulled = scores[rows].clip(-limits, limits)
     if (limits > tau).any():
@@ -133,8 +130,11 @@ def widen(
     )
 
 
-def _fit_spread(design: Design, sizes: Floats, sampling: Floats | None) -> Spread:
-    counts = design.weights
+def _fit_spread(design: Design, pilot: Solution, sampling: Floats | None) -> Spread | None:
+    sizes, counts = np.abs(pilot.resid), design.weights
+    if not (sizes > pilot.tau).any():
+        return None
+    np.minimum(sizes, pilot.tau, out=sizes)
     if counts is None:
         return Spread(params=design.fit(sizes), mean=np.add.reduce(sizes) / design.total)
     if sampling is not None:

@@ -40,12 +40,9 @@ class Trimmed:
     def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
         squares = resid * resid
         cut = order_statistic(squares, weights, self.share)
-        column = None if weights is None else weights[:, None]
-        mass = (
-            max(round(self.share * len(resid)), 1)
-            if weights is None
-            else self.share * weights.sum()
-        )
+        mass, column = max(round(self.share * len(resid)), 1.0), _as_column(weights)
+        if weights is not None:
+            mass = self.share * weights.sum()
         kept = weigh((squares <= cut).astype(float), column)
         if (extra := kept.sum(axis=0) - mass).any():  # rows at the cut share what room is left
             edge = weigh((squares == cut).astype(float), column)
@@ -78,7 +75,7 @@ class BiweightScale:
             previous, scale = scale, np.maximum(scale * np.exp(step), LEAST_SCALE)
             if np.abs(scale / previous - 1).max() < 1e-7:
                 break
-        return weigh(squared, None if weights is None else weights[:, None]), scale
+        return weigh(squared, _as_column(weights)), scale
 
     def tolerance(self, n_rows: int, n_columns: int) -> float:
         return 1e-8
@@ -92,7 +89,7 @@ class Biweight:
 
     def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
         room = Tukey(self.c).room(resid)
-        kept = weigh(room * room, None if weights is None else weights[:, None])
+        kept = weigh(room * room, _as_column(weights))
         total = len(resid) if weights is None else weights.sum()
         return kept, self.c * np.sqrt(np.maximum(1 - inner(kept, room) / total, 0) / 3)
 
@@ -105,8 +102,12 @@ class Skipped(Biweight):
     """As `Biweight`, for least squares that skips the rows beyond `c`."""
 
     def __call__(self, resid: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-        kept = weigh(1.0 * (np.abs(resid) <= self.c), None if weights is None else weights[:, None])
+        kept = weigh(1.0 * (np.abs(resid) <= self.c), _as_column(weights))
         return kept, np.sqrt(np.average(np.minimum(resid**2, self.c**2), 0, weights))
+
+
+def _as_column(weights: Floats | None) -> Floats | None:
+    return None if weights is None else weights[:, None]
 
 
 Criterion = Trimmed | BiweightScale | Biweight

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustreg._solvers.linalg.columns import Columns
-from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.linalg.sums import pick, weigh
 from robustreg._solvers.losses import TUKEY_95
 from robustreg._solvers.order import NORMAL_QUARTILE, median
 from robustreg._solvers.resistant.criteria import (
@@ -18,7 +18,7 @@ from robustreg._solvers.resistant.criteria import (
 )
 from robustreg._solvers.resistant.lad import least_absolute
 from robustreg._solvers.resistant.multistart import candidates, minimise, refine
-from robustreg._solvers.resistant.sample import Sample, Units, resistant_sample
+from robustreg._solvers.resistant.sample import Sample, Units, resistant_units
 from robustreg._solvers.resistant.small_samples import (
     RAW_SHORTFALL,
     REWEIGHTED_SHORTFALL,
@@ -35,10 +35,7 @@ LMS_ROWS, LMS_ROUNDS, LAWSON_STEPS = 5000, 6, 25
 
 
 class ResistantFit(NamedTuple):
-    """Coefficients are the design's working ones until `for_user`.
-
-    `start` is the fit that this one refines, and `objective` what the search minimised.
-    """
+    """In working coefficients. It refines the fit `start`, whose search minimised `objective`."""
 
     params: Floats
     resid: Floats
@@ -49,10 +46,6 @@ class ResistantFit(NamedTuple):
     start_scale: float
     converged: bool
     exact: bool
-
-    def for_user(self, design: Columns) -> "ResistantFit":
-        params, start = design.user_params(self.params), design.user_params(self.start_params)
-        return self._replace(params=params, start_params=start)
 
 
 class Stage(NamedTuple):
@@ -72,7 +65,7 @@ class Lad:
         exact = bool((exact and np.count_nonzero(sizes == 0) > len(params)) or not sizes.any())
         # The residuals that are zero by construction say nothing of the spread.
         off = sizes > 0
-        middle = 0.0 if exact else median(sizes[off], None if weights is None else weights[off])
+        middle = 0.0 if exact else median(sizes[off], pick(weights, off))
         scale = float(middle / NORMAL_QUARTILE)
         return ResistantFit(
             params=params,
@@ -98,23 +91,22 @@ class Lts:
 
     @np.errstate(all="ignore")
     def fit(self, design: Columns, y: Floats, is_replicate: bool = False) -> ResistantFit:
-        sample, units = resistant_sample(design, y)
-        rng = np.random.default_rng(self.seed)
+        units, rng = resistant_units(design, y), np.random.default_rng(self.seed)
+        sample = units.sample
         starts = candidates(sample, self.share, _count_starts(self.n_starts, is_replicate), rng)
         raw, value, converged = minimise(sample, Trimmed(self.share), starts, rng)
         objective = np.square(value * units.unit) * self.share * design.total
         if value <= units.rounding(raw):
-            return _exact_fit(sample, units, y, raw, converged)
+            return _exact_fit(units, raw, converged)
         shape = design.total, len(raw), self.share
-        final = start = Stage(
-            params=raw, scale=value / trimmed_spread(self.share) * RAW_SHORTFALL.factor(*shape)
-        )
+        scale = value / trimmed_spread(self.share) * RAW_SHORTFALL.factor(*shape)
+        final = start = Stage(params=raw, scale=scale)
         if self.reweight:
             final, settled = _reweighted(sample, start, REWEIGHTED_SHORTFALL.factor(*shape))
             if final.scale <= units.rounding(final.params):
-                return _exact_fit(sample, units, y, final.params, converged)
+                return _exact_fit(units, final.params, converged)
             converged = converged and settled
-        return _record(sample, units, y, final, start, objective, converged)
+        return _record(units, final, start, objective, converged)
 
 
 @dataclass(frozen=True)
@@ -125,8 +117,8 @@ class Mm:
 
     @np.errstate(all="ignore")
     def fit(self, design: Columns, y: Floats, is_replicate: bool = False) -> ResistantFit:
-        sample, units = resistant_sample(design, y)
-        rng, n_columns = np.random.default_rng(self.seed), len(design.gram)
+        units, rng = resistant_units(design, y), np.random.default_rng(self.seed)
+        sample, n_columns = units.sample, len(design.gram)
         share = (round(design.total) + n_columns + 1) // 2 / design.total
         m_scale = BiweightScale(0.5 * (1 - n_columns / design.total))
         starts = candidates(sample, share, _count_starts(self.n_starts, is_replicate), rng)
@@ -137,10 +129,10 @@ class Mm:
             first, value, settled = minimise(sample, criterion, starts, rng)
         scale = float(m_scale(sample.residuals(first[:, None]), sample.weights)[1][0])
         if scale <= 4 * units.rounding(first):
-            return _exact_fit(sample, units, y, first, settled)
+            return _exact_fit(units, first, settled)
         params, _, converged = refine(sample, Biweight(TUKEY_95 * scale), first[:, None])
         final, start = Stage(params=params[:, 0], scale=scale), Stage(params=first, scale=scale)
-        return _record(sample, units, y, final, start, value * units.unit, settled and converged)
+        return _record(units, final, start, value * units.unit, settled and converged)
 
 
 Resistant = Lad | Lts | Mm
@@ -159,9 +151,8 @@ def _least_median(
     best, least = params[:, 0], np.inf
     for _ in range(LMS_ROUNDS):
         resid = few.residuals(params)
-        weights: Floats = 1.0 * (
-            np.abs(resid) <= order_statistic(np.abs(resid), few.weights, share)
-        )
+        sizes = np.abs(resid)
+        weights: Floats = 1.0 * (sizes <= order_statistic(sizes, few.weights, share))
         for _ in range(LAWSON_STEPS):
             widths = order_statistic(np.abs(resid), few.weights, share)
             if widths.min() < least:
@@ -189,40 +180,23 @@ def _reweighted(sample: Sample, raw: Stage, factor: float) -> tuple[Stage, bool]
 
 
 def _record(
-    sample: Sample,
-    units: Units,
-    y: Floats,
-    final: Stage,
-    start: Stage,
-    objective: float,
-    converged: bool,
+    units: Units, final: Stage, start: Stage, objective: float, converged: bool
 ) -> ResistantFit:
     return ResistantFit(
         params=units.working(final.params),
-        resid=_residuals(sample, units, y, final.params),
+        resid=units.residuals(final.params),
         scale=float(final.scale * units.unit),
         objective=float(objective),
         start_params=units.working(start.params),
-        start_resid=_residuals(sample, units, y, start.params),
+        start_resid=units.residuals(start.params),
         start_scale=float(start.scale * units.unit),
         converged=converged,
         exact=False,
     )
 
 
-def _exact_fit(
-    sample: Sample, units: Units, y: Floats, params: Floats, converged: bool
-) -> ResistantFit:
+def _exact_fit(units: Units, params: Floats, converged: bool) -> ResistantFit:
     stage = Stage(params=params, scale=0.0)
-    fit = _record(sample, units, y, stage, stage, 0.0, converged)
+    fit = _record(units, stage, stage, 0.0, converged)
     resid = np.where(np.abs(fit.resid) <= 16 * units.rounding(params) * units.unit, 0, fit.resid)
     return fit._replace(resid=resid, start_resid=resid, exact=True)
-
-
-def _residuals(sample: Sample, units: Units, y: Floats, params: Floats) -> Floats:
-    """The sample's are the more precise, but for rows so wild that it pulled them in."""
-    resid = sample.residuals(params[:, None])[:, 0]
-    wild = np.flatnonzero(np.abs(resid) > 1e30)
-    resid *= units.unit
-    resid[wild] = y[wild] - units.design.rows(wild) @ units.working(params)
-    return resid

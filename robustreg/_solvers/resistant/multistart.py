@@ -147,14 +147,13 @@ def _with_every_level(sample: Sample, criterion: Criterion, params: Floats) -> F
     lengths = np.maximum(sample.lengths, 1)
     values, vectors = np.linalg.eigh(gram(sample.matrix, used / lengths))
     open_directions, mended = vectors[:, values < 1e-10], None
-    while (
-        open_directions.size and (rows := rows_along(sample.matrix, open_directions) & ~used).any()
-    ):
+    while open_directions.size:
+        if not (rows := rows_along(sample.matrix, open_directions) & ~used).any():
+            break
         row = np.flatnonzero(rows)[resid[rows, 0].argsort()[rows.sum() // 2]]
         along = sample.matrix[row] @ open_directions
-        mended = params = (
-            params + (open_directions @ along * resid[row, 0] / (along @ along))[:, None]
-        )
+        step = open_directions @ along * resid[row, 0] / (along @ along)
+        mended = params = params + step[:, None]
         resid = sample.residuals(params)
         open_directions = open_directions @ np.linalg.svd(along[None])[2][1:].T
     return mended

@@ -8,12 +8,14 @@ import numpy as np
 from robustreg._solvers.huber.solve import GROSS, fit_lone_rows
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.design import EPS
-from robustreg._solvers.linalg.sums import blocks, gram, inner, weigh
+from robustreg._solvers.linalg.sums import blocks, gram, inner, pick, weigh
 from robustreg._solvers.order import median
 from robustreg._typing import Floats
 
 # Larger values are pulled in, so that their squares stay in range. Such rows are wild either way.
 LARGEST = 1e50
+# A residual this large may be that of such a row.
+PULLED_IN = 1e30
 # This many evenly spaced rows show the typical size of a column or of the residuals.
 GLANCE_ROWS = 2000
 # Past this many columns, a few conjugate gradients are much cheaper than a Gram matrix.
@@ -61,8 +63,7 @@ class Sample:
         if count >= len(self.y):
             return self
         rows = np.sort(rng.choice(len(self.y), count, replace=False))
-        weights = None if self.weights is None else self.weights[rows]
-        return Sample(matrix=self.matrix[rows], y=self.y[rows], weights=weights)
+        return Sample(matrix=self.matrix[rows], y=self.y[rows], weights=pick(self.weights, rows))
 
 
 def solve_floored(grams: Floats, moments: Floats) -> Floats:
@@ -74,15 +75,25 @@ def solve_floored(grams: Floats, moments: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Units:
-    """Maps a `Sample`'s coefficients back to the design's."""
+    """A `sample`, and the way back from its coefficients to those of the `design` and `y`."""
 
+    sample: Sample
     design: Columns
+    y: Floats
     basis: Floats
     unit: float
     offset: Floats
 
     def working(self, params: Floats) -> Floats:
         return self.offset + self.basis @ params * self.unit
+
+    def residuals(self, params: Floats) -> Floats:
+        """The sample's are the more precise, but for rows so wild that it pulled them in."""
+        resid = self.sample.residuals(params[:, None])[:, 0]
+        wild = np.flatnonzero(np.abs(resid) > PULLED_IN)
+        resid *= self.unit
+        resid[wild] = self.y[wild] - self.design.rows(wild) @ self.working(params)
+        return resid
 
     def rounding(self, params: Floats) -> float:
         """The size of residual, in the sample's units, that is only rounding error."""
@@ -93,8 +104,8 @@ class Units:
         return 32 * EPS * (own / self.unit + 1)
 
 
-def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
-    matrix, weights, constant = design.matrix, design.weights, design.constant
+def resistant_units(design: Columns, response: Floats) -> Units:
+    matrix, weights, constant, y = design.matrix, design.weights, design.constant, response
     n_rows, n_columns = matrix.shape
     some = matrix[:: n_rows // GLANCE_ROWS + 1]
     basis, offset = np.eye(n_columns), np.zeros(n_columns)
@@ -122,7 +133,8 @@ def resistant_sample(design: Columns, y: Floats) -> tuple[Sample, Units]:
     for rows in blocks(n_rows, n_columns):
         work[rows] = work[rows] @ whiten
     sample = Sample(matrix=work, y=(y / unit).clip(-LARGEST, LARGEST), weights=weights)
-    return sample, Units(design=design, basis=basis @ whiten, unit=unit, offset=offset + own)
+    basis, offset = basis @ whiten, offset + own
+    return Units(sample=sample, design=design, y=response, basis=basis, unit=unit, offset=offset)
 
 
 def _typical_size(values: Floats) -> float:

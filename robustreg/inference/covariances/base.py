@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -126,35 +126,37 @@ class Inference(Stored):
     interval: Interval
     use_t: bool
 
-    @classmethod
-    def read(
-        cls,
-        data: Observations,
-        cov_type: str,
-        cov_kwds: Options | None,
-        interval: Interval,
-        use_t: bool,
-    ) -> Self:
-        name, kind, options = find_covariance(cov_type, cov_kwds)
-        check_choice("interval", interval, Interval)
-        if interval == "percentile" and name != "bootstrap":
+
+class Request(NamedTuple):
+    """The inference that a user asks of ``fit``, not yet checked."""
+
+    cov_type: str = "HC3"
+    cov_kwds: Options | None = None
+    interval: Interval = "wald"
+    use_t: bool = True
+
+    def read(self, data: Observations) -> Inference:
+        name, kind, options = self.find_covariance()
+        check_choice("interval", self.interval, Interval)
+        if self.interval == "percentile" and name != "bootstrap":
             raise ValueError('interval="percentile" needs cov_type="bootstrap"')
-        covariance = kind.read(name, data, **options)
-        return cls(covariance=covariance, interval=interval, use_t=check_flag("use_t", use_t))
+        return self.using(kind.read(name, data, **options))
 
+    def using(self, covariance: Covariance) -> Inference:
+        use_t = check_flag("use_t", self.use_t)
+        return Inference(covariance=covariance, interval=self.interval, use_t=use_t)
 
-def find_covariance(cov_type: str, cov_kwds: Options | None) -> tuple[str, type[Covariance], State]:
-    """The name in its proper case, its class, and the keywords, whose names are checked."""
-    name = cov_type
-    if not isinstance(name, str) or name not in _BY_NAME:
-        name = {each.lower(): each for each in _BY_NAME}.get(str(cov_type).lower(), "")
-    if not name:
-        names = listed(sorted(_BY_NAME), len(_BY_NAME))
-        raise ValueError(f"cov_type must be one of {names}, not {cov_type!r}")
-    if cov_kwds is None:
-        return name, _BY_NAME[name], {}
-    if not isinstance(cov_kwds, Mapping):
-        raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}")
-    accepted = list(inspect.signature(_BY_NAME[name].read).parameters)[2:]
-    check_keywords(f"cov_kwds for cov_type={name!r}", cov_kwds, accepted)
-    return name, _BY_NAME[name], dict(cov_kwds)
+    def find_covariance(self) -> tuple[str, type[Covariance], State]:
+        """The name in its proper case, its class, and the keywords, whose names are checked."""
+        name = self.cov_type
+        if not isinstance(name, str) or name not in _BY_NAME:
+            name = {each.lower(): each for each in _BY_NAME}.get(str(name).lower(), "")
+        if not name:
+            names = listed(sorted(_BY_NAME), len(_BY_NAME))
+            raise ValueError(f"cov_type must be one of {names}, not {self.cov_type!r}")
+        if not isinstance(self.cov_kwds, Mapping | None):
+            raise TypeError(f"cov_kwds must be a dict, not {type(self.cov_kwds).__name__}")
+        if options := dict(self.cov_kwds or {}):
+            accepted = list(inspect.signature(_BY_NAME[name].read).parameters)[2:]
+            check_keywords(f"cov_kwds for cov_type={name!r}", options, accepted)
+        return name, _BY_NAME[name], options

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, Unpack
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from robustreg._typing import Bools, Floats, Ints
 from robustreg.base.effects import FittedEffects
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model import RobustModel
-from robustreg.inference.covariances.base import Inference
 from robustreg.inference.huber import mean_influence
 from robustreg.inference.influence import Influence
-from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Method, share_explained
-from robustreg.norms import HuberNorm, MeanHuber
+from robustreg.models.adaptive_huber.results import AdaptiveHuberResults, Choices, share_explained
 from robustreg.postestimation.diagnostics import RowView
 from robustreg.report.summary import Description, number
 
@@ -44,38 +42,26 @@ class MeanResults(AdaptiveHuberResults):
     level: float
 
     @classmethod
-    def of_mean(
-        cls, model: RobustModel, fit: MeanFit, method: Method, inference: Inference
-    ) -> Self:
+    def of_mean(cls, model: RobustModel, fit: MeanFit, **choices: Unpack[Choices]) -> Self:
+        rows = MeanRows(resid=fit.resid, positions=fit.rows, pulled=fit.pulled, limits=fit.limits)
         return cls(
             model=model,
             params=model.equations.user_params(fit.params),
             effects=FittedEffects.of(model.equations, fit.params),
-            rows=MeanRows(
-                resid=fit.resid, positions=fit.rows, pulled=fit.pulled, limits=fit.limits
-            ),
-            inference=inference,
-            method=method,
-            given_norm=MeanHuber(),
+            rows=rows,
             tau=float(fit.tau),
             level=float(fit.level),
             intercept_correction=0.0,
             converged=bool(fit.converged),
             exact=bool(fit.exact),
+            **choices,
         )
 
     @classmethod
-    def fitted(
-        cls,
-        model: RobustModel,
-        method: Method,
-        norm: HuberNorm,
-        inference: Inference,
-        start: Floats | None = None,
-    ) -> Self:
+    def fitted(cls, model: RobustModel, start: Floats | None, **choices: Unpack[Choices]) -> Self:
         level = level_for(model.endog, model.sampling, model.freq_weights)
         fit = fit_mean(model.equations, model.endog, model.sampling, level, start)
-        return cls.of_mean(model, fit, method, inference)
+        return cls.of_mean(model, fit, **choices)
 
     @per_row
     def pulled(self, rows: MeanRows) -> Floats:
@@ -116,17 +102,14 @@ class MeanResults(AdaptiveHuberResults):
         assert self.rows is not None
         view, sampling = super().row_view(), self.model.sampling
         limits = np.full(len(view.resid), self.tau)
-        limits[self.rows.positions] = self.rows.limits * (
-            1 if sampling is None else sampling[self.rows.positions]
-        )
+        limits[self.rows.positions] = weigh(self.rows.limits, pick(sampling, self.rows.positions))
         name = view.resid_name if sampling is None else "Residual times sampling weight"
         return view._replace(resid=weigh(view.resid, sampling), resid_name=name, limits=limits)
 
     def pilot_scores(self) -> Floats:
         """The scores in the censored equation for tau."""
-        return fit_pilot(
-            self.model.equations, self.model.endog, self.model.sampling, self.level
-        ).resid
+        model = self.model
+        return fit_pilot(model.equations, model.endog, model.sampling, self.level).resid
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         assert batch.weights is not None

@@ -11,7 +11,7 @@ from robustreg._typing import Floats, Options
 from robustreg.base.linear_results import RowData
 from robustreg.base.model import NormModel
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
-from robustreg.inference.covariances.base import Inference
+from robustreg.inference.covariances.base import Inference, Request
 from robustreg.inference.intervals import Interval
 from robustreg.models.adaptive_huber import regularized
 from robustreg.models.adaptive_huber.mean_results import MeanResults
@@ -21,14 +21,10 @@ from robustreg.models.adaptive_huber.regularized_results import (
     RegularizationPath,
     RegularizedResults,
 )
-from robustreg.models.adaptive_huber.results import (
-    MAD_WAS_ZERO,
-    AdaptiveHuberResults,
-    Method,
-)
+from robustreg.models.adaptive_huber.results import MAD_WAS_ZERO, AdaptiveHuberResults, Method
 from robustreg.norms import AdaptiveHuber, CrossValidatedHuber, LepskiHuber, MADHuber, MeanHuber
 
-_DEFAULT_NORMS = {"adaptive": MeanHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
+DEFAULT_NORMS = {"adaptive": MeanHuber(), "one-step": AdaptiveHuber(), "two-step": MADHuber()}
 
 
 class AdaptiveHuberRLM(NormModel):
@@ -128,26 +124,23 @@ class AdaptiveHuberRLM(NormModel):
             If the equations were not solved. Then ``converged`` is False.
         """
         check_choice("method", method, Method)
-        inference = Inference.read(self.observations, cov_type, cov_kwds, interval, use_t)
-        results = self.estimate(method, inference, self.read_start(start_params))
-        results.warn_of_trouble()
-        return results.wrapped()
+        inference = Request(cov_type, cov_kwds, interval, use_t).read(self.observations)
+        return self.estimate(method, inference, self.read_start(start_params)).warned().wrapped()
 
     def estimate(
         self, method: Method, inference: Inference, start: Floats | None = None
     ) -> AdaptiveHuberResults:
         """`fit` on checked arguments."""
-        norm = self.M or _DEFAULT_NORMS[method]
+        norm = self.M or DEFAULT_NORMS[method]
         if self.observations.instruments and isinstance(norm, CrossValidatedHuber | LepskiHuber):
             raise ValueError(
                 f"{type(norm).__name__} judges tau by how well the fit predicts, which is not the "
                 "aim of a fit with instruments. Use another norm."
             )
-        if not isinstance(norm, MeanHuber):
-            return AdaptiveHuberResults.fitted(self, method, norm, inference, start)
-        if method == "two-step":
+        kind = MeanResults if isinstance(norm, MeanHuber) else AdaptiveHuberResults
+        if kind is MeanResults and method == "two-step":
             raise ValueError('M=MeanHuber() needs no second step, so method cannot be "two-step"')
-        return MeanResults.fitted(self, method, norm, inference, start)
+        return kind.fitted(self, start, method=method, given_norm=norm, inference=inference)
 
     def fit_regularized(
         self,

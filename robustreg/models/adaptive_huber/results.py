@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self, TypedDict, Unpack
 
 import numpy as np
 from scipy import special
@@ -66,6 +66,14 @@ UNEQUAL_SPREAD = (
 )
 
 CLEAR_REJECTION = 0.01
+
+
+class Choices(TypedDict):
+    """The fields of a result that the user chose."""
+
+    method: Method
+    given_norm: HuberNorm
+    inference: Inference
 
 
 class SpreadTest(NamedTuple):
@@ -139,22 +147,12 @@ class AdaptiveHuberResults(InstrumentedResults):
     mad_was_zero: bool = False
 
     @classmethod
-    def of(
-        cls,
-        model: RobustModel,
-        fit: HuberFit,
-        method: Method,
-        norm: HuberNorm,
-        inference: Inference,
-    ) -> Self:
+    def of(cls, model: RobustModel, fit: HuberFit, **choices: Unpack[Choices]) -> Self:
         return cls(
             model=model,
             params=model.equations.user_params(fit.params),
             effects=FittedEffects.of(model.equations, fit.params),
             rows=RowData(resid=fit.resid),
-            inference=inference,
-            method=method,
-            given_norm=norm,
             tau=float(fit.tau),
             tau_grid=fit.tau_grid,
             tau_intercept=None if fit.tau_intercept is None else float(fit.tau_intercept),
@@ -162,25 +160,22 @@ class AdaptiveHuberResults(InstrumentedResults):
             converged=bool(fit.converged),
             exact=bool(fit.exact),
             mad_was_zero=bool(fit.mad_was_zero),
+            **choices,
         )
 
     @classmethod
-    def fitted(
-        cls,
-        model: RobustModel,
-        method: Method,
-        norm: HuberNorm,
-        inference: Inference,
-        start: Floats | None = None,
-    ) -> Self:
-        rule = norm.rule(model.equations, model.endog, model.freq_weights)
-        fit = fit_huber(model.equations, model.endog, rule, method != "one-step", start)
-        return cls.of(model, fit, method, norm, inference)
+    def fitted(cls, model: RobustModel, start: Floats | None, **choices: Unpack[Choices]) -> Self:
+        rule = choices["given_norm"].rule(model.equations, model.endog, model.freq_weights)
+        fit = fit_huber(model.equations, model.endog, rule, choices["method"] != "one-step", start)
+        return cls.of(model, fit, **choices)
 
     def repeated(self, model: RobustModel, clips: bool) -> "AdaptiveHuberResults":
+        norm, inference = self.given_norm, self.inference
         if clips:
-            return self.fitted(model, self.method, self.given_norm, self.inference)
-        return ClassicalResults.of_model(model, replace(self.inference, interval="wald"))
+            return self.fitted(
+                model, None, method=self.method, given_norm=norm, inference=inference
+            )
+        return ClassicalResults.of_model(model, replace(inference, interval="wald"))
 
     def troubles(self) -> list[str]:
         flags = {
@@ -190,12 +185,11 @@ class AdaptiveHuberResults(InstrumentedResults):
         }
         return [message for message, applies in flags.items() if applies]
 
-    def warn_of_trouble(self) -> None:
+    def warned(self) -> Self:
         for message in self.troubles():
-            warn(
-                message,
-                ConvergenceWarning if message is self.not_converged else DegenerateFitWarning,
-            )
+            is_unsolved = message is self.not_converged
+            warn(message, ConvergenceWarning if is_unsolved else DegenerateFitWarning)
+        return self
 
     @property
     def norm(self) -> HuberNorm:
@@ -378,8 +372,7 @@ class AdaptiveHuberResults(InstrumentedResults):
                 "wild_test does not allow for a first stage. With few clusters, fit with "
                 "cov_type='cluster' and use anderson_rubin()."
             )
-        given = self.cov_kwds.get("groups") if groups is None else groups
-        if given is None:
+        if (given := self.cov_kwds.get("groups") if groups is None else groups) is None:
             raise ValueError(
                 "wild_test needs clusters: pass groups, or fit with cov_type='cluster'"
             )
@@ -447,9 +440,10 @@ class ClassicalResults(AdaptiveHuberResults):
     @classmethod
     def of_model(cls, model: RobustModel, inference: Inference) -> Self:
         tau = min(1e8 * float(np.abs(model.endog).max()), 1e308) or 1.0
-        results = cls.fitted(model, "one-step", FixedHuber(tau), inference)
-        results.warn_of_trouble()
-        return results
+        norm = FixedHuber(tau)
+        return cls.fitted(
+            model, None, method="one-step", given_norm=norm, inference=inference
+        ).warned()
 
     def describe(self) -> Description:
         is_instrumented = bool(self.model.observations.instruments)

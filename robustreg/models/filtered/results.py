@@ -1,6 +1,6 @@
 """The results of a fit after the covariate filter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from robustreg.inference.uncertainty import Uncertainty
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.models.resistant.results import ResistantResults
 from robustreg.multivariate.filtering import budget_note
-from robustreg.postestimation.diagnostics import RobustInfluence, RowView
+from robustreg.postestimation.diagnostics import FLAG_IN_SCALES, RobustInfluence, RowView
 from robustreg.postestimation.means import Surface
 from robustreg.postestimation.prediction import ResidualQuantiles
 from robustreg.report.summary import Description
@@ -120,16 +120,14 @@ class FilteredResults(RobustResults):
 
     def residual_quantiles(self) -> ResidualQuantiles:
         own = self.inner.residual_quantiles()
-        return ResidualQuantiles(
-            own.resid + (self.resid[self.kept] - self.inner.resid), own.weights
-        )
+        return replace(own, resid=own.resid + (self.resid[self.kept] - self.inner.resid))
 
     def row_view(self) -> RowView:
         weights = np.zeros(len(self.resid))
         weights[self.kept] = self.inner.weights
-        return RowView.in_scales(
+        return RowView(
             resid=self.resid,
-            scale=self.scale,
+            threshold=FLAG_IN_SCALES * self.scale,
             marked=self.flagged,
             marked_name="dropped",
             weights=weights,
@@ -140,10 +138,7 @@ class FilteredResults(RobustResults):
 
     def describe(self) -> Description:
         own = self.inner.describe()
-        settings = [
-            ("Estimator:", self.estimator),
-            *(e for e in own.settings if e[0] != "Method:"),
-        ]
+        settings = [("Estimator:", self.estimator), *(e for e in own.settings if e[0] != "Method:")]
         settings += [("Post-processed:", "yes")] * self.postprocess
         findings = [
             ("Rows filtered out:", str(self.n_filtered)),
@@ -153,9 +148,5 @@ class FilteredResults(RobustResults):
         notes = [NO_ERRORS] * self.postprocess + own.notes
         if self.exhausted_at is not None:
             notes.insert(0, budget_note(self.exhausted_at))
-        return Description(
-            title="Filtered Robust Regression Results",
-            settings=settings,
-            findings=findings,
-            notes=notes,
-        )
+        title = "Filtered Robust Regression Results"
+        return Description(title=title, settings=settings, findings=findings, notes=notes)

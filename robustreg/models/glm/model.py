@@ -11,7 +11,7 @@ from statsmodels.genmod import families
 from robustreg._arguments import check_count
 from robustreg._data.observations import Missing, Observations, missing_remedy
 from robustreg._typing import Options, State
-from robustreg.inference.covariances.base import Inference
+from robustreg.inference.covariances.base import Request
 from robustreg.inference.intervals import Interval
 from robustreg.models.glm.data import POWERS, LogLinkModel, offsets_given, read_offset
 from robustreg.models.glm.results import AdaptiveHuberGLMResults
@@ -103,8 +103,9 @@ class AdaptiveHuberGLM(LogLinkModel):
         use_t: bool = True,
     ) -> AdaptiveHuberGLMResults:
         """Fit the model. These arguments mean what they do in :meth:`AdaptiveHuberRLM.fit`."""
-        inference = Inference.read(self.observations, cov_type, cov_kwds, interval, use_t)
-        return AdaptiveHuberGLMResults.of_norm(self, self.M or MeanHuber(), inference).wrapped()
+        inference = Request(cov_type, cov_kwds, interval, use_t).read(self.observations)
+        results = AdaptiveHuberGLMResults.of_norm(self, self.M or MeanHuber(), inference)
+        return results.warned().wrapped()
 
 
 def _read_family(family: object) -> str:

@@ -67,14 +67,12 @@ class AdaptiveHuberGLMResults(MeanResults):
     @classmethod
     def of_norm(cls, model: LogLinkModel, norm: HuberNorm, inference: Inference) -> Self:
         fit = model.problem(norm).fit()
-        results = cls.of_mean(model, fit, "adaptive", inference).altered(given_norm=norm)
-        results.warn_of_trouble()
-        return results
+        return cls.of_mean(model, fit, method="adaptive", given_norm=norm, inference=inference)
 
     @property
     def unclipped(self) -> "ClassicalGLMResults":
         self.require_data("unclipped")
-        return ClassicalGLMResults.of_norm(self.model, UNREACHED, self.inference).wrapped()
+        return ClassicalGLMResults.of_norm(self.model, UNREACHED, self.inference).warned().wrapped()
 
     @statistic
     def classical_params(self) -> Floats:
@@ -159,15 +157,10 @@ class AdaptiveHuberGLMResults(MeanResults):
         if self.exact or not self.converged or (rows := self.rows) is None:
             return None
         work, at = self._working, rows.positions
-        influence = mean_influence(
-            work.design.columns,
-            self.model.freq_weights,
-            rows.resid / work.mean,
-            self.tau / work.unit,
-            at,
-            rows.pulled / work.mean[at],
-            rows.limits / work.mean[at],
-        )
+        design, counts = work.design.columns, self.model.freq_weights
+        resid, tau = rows.resid / work.mean, self.tau / work.unit
+        pulled, limits = rows.pulled / work.mean[at], rows.limits / work.mean[at]
+        influence = mean_influence(design, counts, resid, tau, at, pulled, limits)
         # A fixed tau may clip too many rows for the share inside to stand for them.
         is_fixed = isinstance(self.given_norm, FixedHuber) and self.n_clipped
         curvature = 1.0 - self.clipped if is_fixed else influence.curvature

@@ -48,8 +48,7 @@ def adaptive_huber_many(
         constant and no missing values.
     data : DataFrame or dict
         The formula's variables. Two frames are matched by their index, and anything else by
-        position. Samples with a missing variable are left out. After a design, this place may hold
-        `method`.
+        position. Samples with a missing variable are left out.
     cov_type : {"HC3", "HC0", "HC1", "HC2", "moderated"}
         "moderated" pools the variances across responses, as limma does, and sets tau by them. It
         takes each response to have one variance in all samples.
@@ -70,8 +69,6 @@ def adaptive_huber_many(
     >>> fits.params.loc["crime"].round(4).tolist()
     [20.6139, -1.86, -1.4074]
     """
-    if isinstance(data, str) and method == "adaptive" and not isinstance(exog, str):
-        method, data = data, None  # type: ignore[assignment]
     check_choice("method", method, Method)
     check_choice("cov_type", cov_type, ManyCovariance)
     check_choice("interval", interval, MeanInterval)
@@ -82,7 +79,7 @@ def adaptive_huber_many(
     if isinstance(exog, str):
         model, Y = _from_formula(Y, exog, data, patsy.EvalEnvironment.capture(1))
     elif data is not None:
-        raise TypeError("data goes with a formula, but exog is a design")
+        raise TypeError("data goes with a formula, but exog is a design. Pass options by keyword.")
     else:
         zeros = pd.Series(0.0, Y.index) if isinstance(Y, pd.DataFrame) else np.zeros(np.shape(Y)[0])
         model = AdaptiveHuberRLM(zeros, exog)
@@ -111,11 +108,8 @@ def adaptive_huber_many(
     found["allowance"] *= interval == "skew"
     if variables.labels is not None or model.data.is_labelled:
         for name, column in found.items():
-            found[name] = (
-                pd.DataFrame(column, variables.labels, model.exog_names)
-                if name in TABLES
-                else pd.Series(column, variables.labels)
-            )
+            axes = [variables.labels, model.exog_names][: column.ndim]
+            found[name] = (pd.DataFrame if name in TABLES else pd.Series)(column, *axes)
     terms = model.observations.terms
     return ManyResults(
         **found,

@@ -10,6 +10,7 @@ from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant, Start
 from robustreg._typing import Options
 from robustreg.base.model import RobustModel
 from robustreg.exceptions import ConvergenceWarning, DegenerateFitWarning
+from robustreg.inference.covariances.base import Request
 from robustreg.inference.intervals import Interval
 from robustreg.models.resistant.results import (
     EXACT_FIT,
@@ -33,38 +34,29 @@ class ResistantModel(RobustModel):
         self,
         estimator: Resistant,
         results: type[Results],
-        cov_type: str,
-        cov_kwds: Options | None,
-        interval: Interval,
-        use_t: bool,
-        start_params: ArrayLike | None,
+        request: Request,
+        start: ArrayLike | None,
     ) -> Results:
-        inference = results.read_inference(self.observations, cov_type, cov_kwds, interval, use_t)
-        design, start = self.design, self.read_start(start_params)
-        if start is None:
-            fit = estimator.fit(design, self.endog).for_user(design)
+        inference, design = results.accepted(request).read(self.observations), self.design
+        if (first := self.read_start(start)) is None:
+            fit = estimator.fit(design, self.endog)
         else:  # every search starts from zero, among other places
-            fit = estimator.fit(design, design.residuals(self.endog, start))
-            fit = fit._replace(
-                params=fit.params + start, start_params=fit.start_params + start
-            ).for_user(design)
+            fit = estimator.fit(design, design.residuals(self.endog, first))
+            fit = fit._replace(params=fit.params + first, start_params=fit.start_params + first)
         if not fit.converged:
             warn(NOT_SETTLED, ConvergenceWarning)
         if fit.exact:
             warn(EXACT_FIT, DegenerateFitWarning)
+        flagged = abs(fit.resid) > results.cutoff * fit.scale
         return results(
             model=self,
-            params=fit.params,
-            rows=ResistantRows(
-                resid=fit.resid,
-                start_resid=fit.start_resid,
-                flagged=abs(fit.resid) > results.cutoff * fit.scale,
-            ),
+            params=design.user_params(fit.params),
+            rows=ResistantRows(resid=fit.resid, start_resid=fit.start_resid, flagged=flagged),
             inference=inference,
             settings=asdict(estimator),
             robust_scale=fit.scale,
             objective=fit.objective,
-            start_params=fit.start_params,
+            start_params=design.user_params(fit.start_params),
             start_scale=fit.start_scale,
             converged=fit.converged,
             exact=fit.exact,
@@ -99,7 +91,8 @@ class LAD(ResistantModel):
         The sandwich covariances use a kernel estimate of the errors' density at the median, whose
         bandwidth follows their local spread.
         """
-        return self._fit(Lad(), LADResults, cov_type, cov_kwds, interval, use_t, start_params)
+        request = Request(cov_type, cov_kwds, interval, use_t)
+        return self._fit(Lad(), LADResults, request, start_params)
 
 
 class LTS(ResistantModel):
@@ -172,7 +165,8 @@ class LTS(ResistantModel):
         if cov_type is None:
             resamples = cov_kwds or interval == "percentile" or not reweight
             cov_type = "bootstrap" if resamples else "HC3"
-        return self._fit(estimator, LTSResults, cov_type, cov_kwds, interval, use_t, start_params)
+        request = Request(cov_type, cov_kwds, interval, use_t)
+        return self._fit(estimator, LTSResults, request, start_params)
 
 
 class MM(ResistantModel):
@@ -220,15 +214,8 @@ class MM(ResistantModel):
         MMResults
         """
         check_choice("start", start, Start)
-        return self._fit(
-            Mm(start, *_starts(n_starts, rng)),
-            MMResults,
-            cov_type,
-            cov_kwds,
-            interval,
-            use_t,
-            start_params,
-        )
+        request = Request(cov_type, cov_kwds, interval, use_t)
+        return self._fit(Mm(start, *_starts(n_starts, rng)), MMResults, request, start_params)
 
 
 def _starts(n_starts: int, rng: Seed) -> tuple[int, int]:

@@ -8,20 +8,18 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from robustreg._arguments import warn
-from robustreg._data.observations import Observations
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.resistant.fit import Lad, Lts, Mm, Resistant
 from robustreg._solvers.resistant.small_samples import REWEIGHTING_CUTOFF
-from robustreg._typing import Bools, Floats, Options, State
+from robustreg._typing import Bools, Floats, State
 from robustreg.base.linear_results import RowData, per_row, statistic
 from robustreg.base.model_data import Labelled
 from robustreg.base.results import RobustResults
 from robustreg.exceptions import InferenceWarning
-from robustreg.inference.covariances.base import Entries, Inference
+from robustreg.inference.covariances.base import Entries, Request
 from robustreg.inference.influence import Influence
-from robustreg.inference.intervals import Interval
 from robustreg.inference.resistant import (
     Residuals,
     lad_influence,
@@ -98,17 +96,10 @@ class ResistantResults(RobustResults):
     _estimator: ClassVar[type[Resistant]]
 
     @classmethod
-    def read_inference(
-        cls,
-        data: Observations,
-        cov_type: str,
-        cov_kwds: Options | None,
-        interval: Interval,
-        use_t: bool,
-    ) -> Inference:
-        if interval == "skew":
+    def accepted(cls, request: Request) -> Request:
+        if request.interval == "skew":
             raise ValueError('interval must be "wald" or "percentile": only a mean needs "skew"')
-        return super().read_inference(data, cov_type, cov_kwds, interval, use_t)
+        return request
 
     @statistic
     def scale(self) -> float:
@@ -127,13 +118,8 @@ class ResistantResults(RobustResults):
         return 1.0 * ~self.flagged
 
     def row_view(self) -> RowView:
-        return RowView.in_scales(
-            resid=self.resid,
-            scale=self.scale,
-            marked=self.flagged,
-            marked_name="flagged",
-            weights=self.weights,
-        )
+        limit = FLAG_IN_SCALES * self.scale
+        return RowView(resid=self.resid, threshold=limit, marked=self.flagged, weights=self.weights)
 
     def refit(self, batch: Columns) -> tuple[Floats, Bools]:
         estimator = self._estimator(**self.settings)
@@ -156,11 +142,7 @@ class ResistantResults(RobustResults):
 
     def describe(self) -> Description:
         settings, findings = self._entries()
-        findings = [
-            ("Scale:", number(self.scale)),
-            *findings,
-            ("Rows flagged:", str(self.n_flagged)),
-        ]
+        scale, flagged = ("Scale:", number(self.scale)), ("Rows flagged:", str(self.n_flagged))
         notes = [NOT_SETTLED] * (not self.converged) + [EXACT_FIT] * self.exact
         notes += [TIED_NOTE] * self.uncertainty.remarks.get("tied", 0)
         if self.n_flagged > MANY_FLAGGED * self.nobs + FLAGGED_BY_CHANCE and not self.exact:
@@ -171,7 +153,7 @@ class ResistantResults(RobustResults):
         return Description(
             title=self._title,
             settings=[("Estimates:", self._target), *settings],
-            findings=findings,
+            findings=[scale, *findings, flagged],
             notes=notes,
         )
 
@@ -208,10 +190,9 @@ class HighBreakdownResults(ResistantResults):
 
     @statistic
     def uncertainty(self) -> Uncertainty:
-        found = super().uncertainty
-        return (
-            found if found.changes is None else replace(found, cov=sound_covariance(found.changes))
-        )
+        if (found := super().uncertainty).changes is None:
+            return found
+        return replace(found, cov=sound_covariance(found.changes))
 
     def _start(self) -> StartFit:
         params = self.model.data.attach_columns(self.start_params)
@@ -233,17 +214,11 @@ class LTSResults(HighBreakdownResults):
     _estimator, cutoff = Lts, REWEIGHTING_CUTOFF
 
     @classmethod
-    def read_inference(
-        cls,
-        data: Observations,
-        cov_type: str,
-        cov_kwds: Options | None,
-        interval: Interval,
-        use_t: bool,
-    ) -> Inference:
-        if str(cov_type).lower() == "bootstrap" and isinstance(cov_kwds, Mapping | None):
-            cov_kwds = {"n_boot": LTS_REPLICATES, **(cov_kwds or {})}
-        return super().read_inference(data, cov_type, cov_kwds, interval, use_t)
+    def accepted(cls, request: Request) -> Request:
+        given = request.cov_kwds
+        if str(request.cov_type).lower() == "bootstrap" and isinstance(given, Mapping | None):
+            request = request._replace(cov_kwds={"n_boot": LTS_REPLICATES, **(given or {})})
+        return super().accepted(request)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -289,11 +264,9 @@ class MMResults(HighBreakdownResults):
     @per_row
     @np.errstate(all="ignore")
     def weights(self, rows: ResistantRows) -> Floats:
-        return (
-            1.0 * ~self.flagged
-            if self.exact
-            else Tukey(TUKEY_95 * self.scale).room(self.resid) ** 2
-        )
+        if self.exact:
+            return 1.0 * ~self.flagged
+        return Tukey(TUKEY_95 * self.scale).room(self.resid) ** 2
 
     @cached_property
     def influence(self) -> Influence | None:
