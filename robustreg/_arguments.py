@@ -13,6 +13,7 @@ import numpy as np
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
 _choices = cache(get_args)
+_LIBRARIES = ("robustreg.", "statsmodels.", "functools")
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
@@ -74,8 +75,6 @@ def lasting_seed(rng: Seed) -> int:
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep the call."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("robustreg.", "statsmodels.", "functools")
-    ):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

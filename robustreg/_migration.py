@@ -110,12 +110,10 @@ def _with_counts(observations: State, counts: Floats) -> State:
     keep, rows, weights = counts > 0, observations["rows"], dict(observations["weights"])
     if weights["counts"] is not None:
         weights["counts"] = counts
+    used = np.flatnonzero(keep) if rows["used"] is None else rows["used"][keep]
     return {
         **observations,
         **{name: observations[name][keep] for name in ("endog", "exog")},
         "weights": {name: None if each is None else each[keep] for name, each in weights.items()},
-        "rows": {
-            **rows,
-            "used": np.flatnonzero(keep) if rows["used"] is None else rows["used"][keep],
-        },
+        "rows": {**rows, "used": used},
     }

@@ -9,9 +9,10 @@ import pandas as pd
 from statsmodels.base.model import Results
 
 from robustreg._arguments import check_count, check_flag, listed
-from robustreg._typing import Options
+from robustreg._typing import Options, State
 from robustreg.base.linear_results import unwrapped
 from robustreg.base.model import RobustModel
+from robustreg.inference.covariances.base import Request
 from robustreg.inference.intervals import Interval
 from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.results import ClassicalResults
@@ -112,11 +113,7 @@ def compare(
         shared = observe(formula, data, kwargs)
         usual = WITH_INSTRUMENTS if shared.instruments else UNFILTERED
         names = read_methods(usual if methods is None else methods)
-        inference = {
-            "cov_type": cov_type or "HC3",
-            "cov_kwds": cov_kwds,
-            "interval": interval or "skew",
-        }
+        inference = Request(cov_type or "HC3", cov_kwds, interval or "skew")._asdict()
         labels = {"OLS": "2SLS"} if shared.instruments else {}
         fits = {labels.get(name, name): fit_named(name, shared, **inference) for name in names}
         if shared.n_missing:
@@ -138,15 +135,13 @@ def compare(
     stubs = [stub for name in shown for stub in (name, "")]
     effects = pd.DataFrame({name: _effects(fit, shown) for name, fit in fits.items()}, dtype=object)
     facts = pd.DataFrame({name: _facts(fit, form) for name, fit in fits.items()})
-    strengths = pd.DataFrame(
-        {name: getattr(fit, "strengths", dict)() for name, fit in fits.items()}
-    )
+    strengths: State = {name: getattr(fit, "strengths", dict)() for name, fit in fits.items()}
     if facts.loc["Response"].nunique() == 1:
         facts = facts.drop("Response")
     parts = [
         pd.DataFrame(body, stubs).fillna(""),
         effects.fillna("No"),
-        strengths.astype(object).fillna(""),
+        pd.DataFrame(strengths).astype(object).fillna(""),
         facts[(facts != "").any(axis=1)],
     ]
     return Comparison(pd.concat([part.astype(str) for part in parts]), notes, fits)

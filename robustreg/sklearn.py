@@ -6,6 +6,7 @@ A column that the earlier ones reproduce, such as the last of a full set of
 dummies, gets a coefficient of zero.
 """
 
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -51,22 +52,18 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     _model: ClassVar[type[RobustModel]]
     _method: ClassVar[str] = "fit"
-    fit_intercept: bool
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
         matrix, endog = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
-        has_intercept = check_flag("fit_intercept", self.fit_intercept)
+        options = self.get_params(deep=False)
+        has_intercept = check_flag("fit_intercept", options.pop("fit_intercept"))
         if len(endog) < 2:
             raise DataError("1 sample is too few to fit")
-        options = {k: v for k, v in self.get_params(deep=False).items() if k != "fit_intercept"}
         given = {name: options.pop(name) for name in ("M", "family") if name in options}
         penalties = options.get("penalty_weights", ())
-        if (
-            has_intercept
-            and not hasattr(penalties, "keys")
-            and np.shape(penalties) == matrix.shape[1:]
-        ):
+        is_by_position = not hasattr(penalties, "keys") and np.shape(penalties) == matrix.shape[1:]
+        if has_intercept and is_by_position:
             options["penalty_weights"] = np.append(0, penalties)
         if "n_folds" in options:  # scikit-learn reserves the name cv for splitters
             options["cv"] = options.pop("n_folds")
@@ -74,15 +71,13 @@ class _Regressor(RegressorMixin, BaseEstimator):
             state = options.pop("random_state")
             is_shared = state is None or isinstance(state, np.random.RandomState)
             options["rng"] = check_random_state(state).randint(2**31) if is_shared else state
+        if np.isscalar(sample_weight):
+            sample_weight = np.full(len(endog), sample_weight)
         if sample_weight is not None:
-            each = (
-                np.full(len(endog), sample_weight) if np.isscalar(sample_weight) else sample_weight
-            )
-            given["weights"] = as_sample(each, "sample_weight")
+            given["weights"] = as_sample(sample_weight, "sample_weight")
         names = [*getattr(self, "feature_names_in_", (f"x{j}" for j in range(matrix.shape[1])))]
-        design = pd.DataFrame(
-            np.column_stack([np.ones(len(endog)), matrix]), columns=["const", *names], copy=False
-        )
+        matrix = np.column_stack([np.ones(len(endog)), matrix])
+        design = pd.DataFrame(matrix, columns=["const", *names], copy=False)
         used = np.arange(1 - has_intercept, design.shape[1])
         while True:
             exog = design if len(used) == design.shape[1] else design.iloc[:, used]
@@ -103,6 +98,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
         return validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
 
 
+@dataclass(repr=False, eq=False)
 class AdaptiveHuberRegressor(_Regressor):
     """:class:`~robustreg.AdaptiveHuberRLM`, whose `method` and `M` it takes.
 
@@ -116,13 +112,12 @@ class AdaptiveHuberRegressor(_Regressor):
     """
 
     _model = AdaptiveHuberRLM
-
-    def __init__(
-        self, method: str = "adaptive", M: HuberNorm | None = None, fit_intercept: bool = True
-    ) -> None:
-        self.method, self.M, self.fit_intercept = method, M, fit_intercept
+    method: str = "adaptive"
+    M: HuberNorm | None = None
+    fit_intercept: bool = True
 
 
+@dataclass(repr=False, eq=False)
 class AdaptiveHuberGLMRegressor(_Regressor):
     """:class:`~robustreg.AdaptiveHuberGLM`, whose `family` and `M` it takes.
 
@@ -137,11 +132,9 @@ class AdaptiveHuberGLMRegressor(_Regressor):
     """
 
     _model = AdaptiveHuberGLM
-
-    def __init__(
-        self, family: str = "poisson", M: HuberNorm | None = None, fit_intercept: bool = True
-    ) -> None:
-        self.family, self.M, self.fit_intercept = family, M, fit_intercept
+    family: str = "poisson"
+    M: HuberNorm | None = None
+    fit_intercept: bool = True
 
     def predict(self, X: ArrayLike) -> Floats:
         """The mean response."""
@@ -153,6 +146,7 @@ class AdaptiveHuberGLMRegressor(_Regressor):
         return tags
 
 
+@dataclass(repr=False, eq=False)
 class SparseHuberRegressor(_Regressor):
     """:meth:`~robustreg.AdaptiveHuberRLM.fit_regularized`, with `n_folds` for its ``cv``.
 
@@ -167,28 +161,21 @@ class SparseHuberRegressor(_Regressor):
     """
 
     _model, _method = AdaptiveHuberRLM, "fit_regularized"
-
-    def __init__(
-        self,
-        method: str = "adaptive",
-        alpha: float | None = None,
-        penalty: str = "l1",
-        L1_wt: float = 1.0,
-        standardize: bool = True,
-        n_folds: int = 5,
-        penalty_weights: PenaltyWeights = None,
-        gamma: float | None = None,
-        loss: str = "huber",
-        M: HuberNorm | None = None,
-        fit_intercept: bool = True,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.method, self.alpha, self.penalty, self.L1_wt = method, alpha, penalty, L1_wt
-        self.standardize, self.n_folds, self.penalty_weights = standardize, n_folds, penalty_weights
-        self.gamma, self.loss, self.M = gamma, loss, M
-        self.fit_intercept, self.random_state = fit_intercept, random_state
+    method: str = "adaptive"
+    alpha: float | None = None
+    penalty: str = "l1"
+    L1_wt: float = 1.0
+    standardize: bool = True
+    n_folds: int = 5
+    penalty_weights: PenaltyWeights = None
+    gamma: float | None = None
+    loss: str = "huber"
+    M: HuberNorm | None = None
+    fit_intercept: bool = True
+    random_state: RandomState = 0
 
 
+@dataclass(repr=False, eq=False)
 class LADRegressor(_Regressor):
     """:class:`~robustreg.LAD`.
 
@@ -200,11 +187,10 @@ class LADRegressor(_Regressor):
     """
 
     _model = LAD
-
-    def __init__(self, fit_intercept: bool = True) -> None:
-        self.fit_intercept = fit_intercept
+    fit_intercept: bool = True
 
 
+@dataclass(repr=False, eq=False)
 class LTSRegressor(_Regressor):
     """:class:`~robustreg.LTS`, with the arguments of its ``fit``.
 
@@ -218,19 +204,14 @@ class LTSRegressor(_Regressor):
     """
 
     _model = LTS
-
-    def __init__(
-        self,
-        trim: float = 0.5,
-        reweight: bool = True,
-        n_starts: int = 500,
-        fit_intercept: bool = True,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.trim, self.reweight, self.n_starts = trim, reweight, n_starts
-        self.fit_intercept, self.random_state = fit_intercept, random_state
+    trim: float = 0.5
+    reweight: bool = True
+    n_starts: int = 500
+    fit_intercept: bool = True
+    random_state: RandomState = 0
 
 
+@dataclass(repr=False, eq=False)
 class MMRegressor(_Regressor):
     """:class:`~robustreg.MM`, with the arguments of its ``fit``.
 
@@ -244,18 +225,13 @@ class MMRegressor(_Regressor):
     """
 
     _model = MM
-
-    def __init__(
-        self,
-        start: str = "s",
-        n_starts: int = 500,
-        fit_intercept: bool = True,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.start, self.n_starts = start, n_starts
-        self.fit_intercept, self.random_state = fit_intercept, random_state
+    start: str = "s"
+    n_starts: int = 500
+    fit_intercept: bool = True
+    random_state: RandomState = 0
 
 
+@dataclass(repr=False, eq=False)
 class FilteredRegressor(_Regressor):
     """:class:`~robustreg.FilteredRLM`, with its `M` and the arguments of its ``fit``.
 
@@ -269,16 +245,10 @@ class FilteredRegressor(_Regressor):
     """
 
     _model = FilteredRLM
-
-    def __init__(
-        self,
-        estimator: str = "huber",
-        postprocess: bool = False,
-        n_remove: int | None = None,
-        whiten: bool = True,
-        budget: float | None = None,
-        M: HuberNorm | None = None,
-        fit_intercept: bool = True,
-    ) -> None:
-        self.estimator, self.postprocess, self.n_remove = estimator, postprocess, n_remove
-        self.whiten, self.budget, self.M, self.fit_intercept = whiten, budget, M, fit_intercept
+    estimator: str = "huber"
+    postprocess: bool = False
+    n_remove: int | None = None
+    whiten: bool = True
+    budget: float | None = None
+    M: HuberNorm | None = None
+    fit_intercept: bool = True

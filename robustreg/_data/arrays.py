@@ -29,10 +29,8 @@ def to_pandas(data: object) -> Any:
         for j, dtype in enumerate(converted.dtypes):
             # Their unordered categories come in the order of the rows.
             if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-                ordered = converted.iloc[:, j].cat.reorder_categories(
-                    dtype.categories.sort_values()
-                )
-                converted.isetitem(j, ordered)
+                levels = dtype.categories.sort_values()
+                converted.isetitem(j, converted.iloc[:, j].cat.reorder_categories(levels))
     return converted
 
 
@@ -116,9 +114,8 @@ def describe_rows(mask: Bools, index: Labels) -> str:
 def missing_rows(columns: Iterable[object], n_rows: int) -> Bools:
     missing = np.zeros(n_rows, dtype=bool)
     for column in columns:
-        absent = np.asarray(
-            pd.isna(column.to_flat_index() if isinstance(column, pd.Index) else column)
-        )
+        flat = column.to_flat_index() if isinstance(column, pd.Index) else column
+        absent = np.asarray(pd.isna(flat))
         missing |= absent if absent.ndim == 1 else absent.any(axis=tuple(range(1, absent.ndim)))
     return missing
 
@@ -132,13 +129,9 @@ def same_rows(one: object, other: object, n_rows: int, tolerant: bool = False) -
     if first.dtype.kind in "fiub" and second.dtype.kind in "fiub":
         equal = (first == second) | (np.isnan(first) & np.isnan(second))
         if tolerant and not equal.all():
-            size = np.abs(np.nan_to_num(second, posinf=0, neginf=0) * 1.0).max(
-                axis=1, keepdims=True
-            )
-            equal |= np.abs(first * 1.0 - second) <= ROUNDING * size
+            sizes = np.abs(np.nan_to_num(second, posinf=0, neginf=0) * 1.0)
+            equal |= np.abs(first * 1.0 - second) <= ROUNDING * sizes.max(axis=1, keepdims=True)
     else:
-        gaps = pd.isna(first), pd.isna(second)
-        equal = np.where(gaps[0], np.array(None), first) == np.where(
-            gaps[1], np.array(None), second
-        )
+        first, second = (np.where(pd.isna(each), np.array(None), each) for each in (first, second))
+        equal = first == second
     return equal.all(axis=1)

@@ -113,19 +113,15 @@ def plain(column: object) -> object:
     if kind == "float" or (kind == "integer" and abs(column.dropna()).gt(2**63 - 1).any()):
         return pd.Series(to_floats(column), column.index, name=column.name)
     if kind in ("integer", "boolean"):
-        return column.astype(
-            NULLABLE[kind[0]] if column.hasnans else {"i": np.int64, "b": bool}[kind[0]]
-        )
+        dtypes = NULLABLE if column.hasnans else {"i": "int64", "b": "bool"}
+        return column.astype(dtypes[kind[0]])
     if kind == "text" and infer_dtype(column, skipna=True) == "string":
         codes, levels = codes_and_levels(column, repr(column.name))
         values = np.array([*levels, np.nan], dtype=object)[codes]
         return pd.Series(values, column.index, dtype=object, name=column.name)
-    if (
-        kind == "date"
-        and column.dtype == object
-        and infer_dtype(column.dropna()) in ("date", "datetime")
-    ):
-        return pd.to_datetime(column)
+    if kind == "date" and column.dtype == object:
+        is_datetime = infer_dtype(column.dropna()) in ("date", "datetime")
+        return pd.to_datetime(column) if is_datetime else column
     return column
 
 

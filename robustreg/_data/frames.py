@@ -48,9 +48,8 @@ class Table:
                 f"not {found if is_dask else type(data).__name__}"
             )
         # The shallow copy keeps its rows if the user later sorts or filters the frame in place.
-        return cls(
-            Rows(n_given=len(data), given_index=data.index, frame=data.copy(deep=False)), extras
-        )
+        rows = Rows(n_given=len(data), given_index=data.index, frame=data.copy(deep=False))
+        return cls(rows, extras)
 
     @cached_property
     def spellings(self) -> dict[str, Hashable]:

@@ -43,10 +43,8 @@ def from_formula(
     table = Table(weighted, given.extras)
     parts = split(formula) if isinstance(formula, str) and "|" in formula else Parts(model="")
     is_absorbing = bool(parts.effects)
-    joined = parts.model + f" + ({parts.endogenous}) + ({parts.instruments})" * bool(
-        parts.instruments
-    )
-    factors, terms = parse(joined or formula, table, namespace)
+    added = f" + ({parts.endogenous}) + ({parts.instruments})" if parts.instruments else ""
+    factors, terms = parse(parts.model + added or formula, table, namespace)
     terms, endogenous, excluded = by_role(terms, parts) if parts.instruments else (terms, [], [])
     effects = _read_effects(parts.effects, table, namespace) if is_absorbing else []
 

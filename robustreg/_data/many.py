@@ -31,11 +31,8 @@ class Variables:
         check_choice("nan_policy", nan_policy, NanPolicy)
         data = to_pandas(data)
         # Narrow numbers are widened a block at a time.
-        values = (
-            data
-            if type(data) is np.ndarray and data.dtype.kind in "fiub"
-            else as_floats(data, name)
-        )
+        is_numeric = type(data) is np.ndarray and data.dtype.kind in "fiub"
+        values = np.asarray(data) if is_numeric else as_floats(data, name)
         if not values.size or not values.ndim:
             raise DataError(
                 f"{name} must be an array with values in it, but has shape {values.shape}"
@@ -56,11 +53,8 @@ class Variables:
             for at in blocks(self.values.shape[1], len(self.values), least=1):
                 part = self.values[:, at]
                 if (np.isinf(part) if remedy is None else ~np.isfinite(part)).any():
-                    names = self._names()[at]
-                    labels = [
-                        f"{self.name} column {n!r}" if self.shape else self.name for n in names
-                    ]
-                    require_finite(part, labels, None, remedy)
+                    labels = [f"{self.name} column {name!r}" for name in self._names()[at]]
+                    require_finite(part, labels if self.shape else [self.name], None, remedy)
         return self
 
     def blocks(self, cells_each: int = 0) -> Iterator[tuple[slice, Floats]]:
@@ -77,11 +71,8 @@ class Variables:
 
     def warn_flagged(self, flagged: Bools, reason: str) -> None:
         if flagged.any():
-            which = (
-                f"{flagged.sum()} of {len(flagged)} ({listed(self._names()[flagged], 3)}): "
-                * bool(self.shape)
-            )
-            warn(f"In {self.name}, {which}{reason}", DegenerateFitWarning)
+            which = f"{flagged.sum()} of {len(flagged)} ({listed(self._names()[flagged], 3)}): "
+            warn(f"In {self.name}, {which if self.shape else ''}{reason}", DegenerateFitWarning)
 
     def _names(self) -> pd.Index:
         return pd.RangeIndex(self.values.shape[1]) if self.labels is None else self.labels

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from robustreg._arguments import check_choice
-from robustreg._data.arrays import as_floats, as_vector, require_finite, surely_finite, to_pandas
+from robustreg._data.arrays import (
+    as_floats,
+    as_vector,
+    missing_rows,
+    require_finite,
+    surely_finite,
+    to_pandas,
+)
 from robustreg._data.effects import Effect, read_labels, with_levels, without_singletons
 from robustreg._data.formula.terms import Terms
 from robustreg._data.instruments import Instruments
@@ -63,22 +70,22 @@ class Observations:
         weights = self.weights._replace(counts=None if self.weights.counts is None else counts)
         return replace(self, weights=weights).where(keep)
 
+    def complete(self, is_complete: Bools) -> "Observations":
+        """Only these rows, less any that are then alone in an absorbed level. Both are counted."""
+        keep = without_singletons(self.effects, is_complete, self.weights.counts)
+        n_missing = self.n_missing + int(np.sum(~is_complete))
+        n_singletons = self.n_singletons + int(np.sum(is_complete & ~keep))
+        return replace(self, n_missing=n_missing, n_singletons=n_singletons).where(keep)
+
     def absorbing(self, labels: object, missing: Missing) -> "Observations":
         """With an effect for each column of `labels`, and without the rows that this rules out."""
         columns = enumerate(read_labels(self.rows, labels, "absorb"), 1)
-        effects = [
+        effects = tuple(
             Effect.of(c.name if isinstance(c.name, str) else f"factor {k}", [c]) for k, c in columns
-        ]
-        complete = with_levels(
-            effects, np.ones(len(self.endog), dtype=bool), self.rows, missing_remedy(missing)
         )
-        keep = without_singletons(effects, complete, self.weights.counts)
-        return replace(
-            self,
-            effects=tuple(effects),
-            n_missing=self.n_missing + int(np.sum(~complete)),
-            n_singletons=int(complete.sum() - keep.sum()),
-        ).where(keep)
+        every, remedy = np.ones(len(self.endog), dtype=bool), missing_remedy(missing)
+        is_complete = with_levels(effects, every, self.rows, remedy)
+        return replace(self, effects=effects).complete(is_complete)
 
     def instrumented(self, endogenous: object, given: object, missing: Missing) -> "Observations":
         """With the instruments `given` for the `endogenous` columns, and only the complete rows."""
@@ -99,11 +106,9 @@ class Observations:
             raise DataError("Every row lacks an instrument, so there are no observations")
         columns = sorted({known[name] for name in wanted})
         instruments = Instruments(matrix=matrix, names=labels, endogenous=columns)
-        n_missing = self.n_missing + int(np.sum(~keep))
-        data = replace(self, instruments=instruments, n_missing=n_missing).where(keep)
-        require_finite(
-            matrix[keep], [f"instrument {k!r}" for k in labels], data.rows.labels, remedy
-        )
+        data = replace(self, instruments=instruments).complete(keep)
+        described = [f"instrument {label!r}" for label in labels]
+        require_finite(matrix[keep], described, data.rows.labels, remedy)
         return data
 
     def reduced_form(self, response: Floats) -> "Observations":
@@ -113,15 +118,8 @@ class Observations:
         kept = [j for j in range(self.exog.shape[1]) if j not in own.endogenous]
         exog = np.hstack([self.exog[:, kept], own.matrix])
         names = [*map(self.names.__getitem__, kept), *own.names]
-        return replace(
-            self,
-            endog=response,
-            exog=exog,
-            xnames=names,
-            terms=None,
-            witness=None,
-            instruments=None,
-        )
+        plain = replace(self, terms=None, witness=None, instruments=None)
+        return replace(plain, endog=response, exog=exog, xnames=names)
 
     def where(self, keep: Bools) -> "Observations":
         if keep.all():
@@ -135,6 +133,21 @@ class Observations:
             effects=tuple(each.where(keep) for each in self.effects),
             witness=None,
             instruments=self.instruments and self.instruments.where(keep),
+        )
+
+    def without_rows(self) -> "Observations":
+        """All that codes new data, and nothing about any row."""
+        nothing: Any = None
+        return replace(
+            self,
+            endog=nothing,
+            exog=nothing,
+            xnames=self.names,
+            rows=Rows(0, None if self.rows.given_index is None else pd.RangeIndex(0)),
+            weights=Weights(sampling=None if self.weights.sampling is None else np.zeros(0)),
+            effects=tuple(replace(each, codes=each.codes[:0].copy()) for each in self.effects),
+            witness=None,
+            instruments=self.instruments and self.instruments.where([]),
         )
 
     def dummies_and_continuous(self) -> tuple[Bools, Bools]:
@@ -198,40 +211,24 @@ def from_arrays(
         raise DataError(
             f"exog is empty, with shape {matrix.shape}: there are no observations to fit"
         )
-    rows = Rows(
-        n_given=len(y),
-        given_index=index,
-        frame=exog.copy(deep=False) if isinstance(exog, pd.DataFrame) else None,
-    )
+    frame = exog.copy(deep=False) if isinstance(exog, pd.DataFrame) else None
+    rows = Rows(n_given=len(y), given_index=index, frame=frame)
+    data = Observations(endog=y, exog=matrix, rows=rows, yname=yname, xnames=xnames)
     if sampling is None and counts is None and surely_finite(y) and surely_finite(matrix):
-        return _detached(Observations(endog=y, exog=matrix, rows=rows, yname=yname, xnames=xnames))
+        return _detached(data)
 
     weighted, weights = read_weights(rows, sampling, counts, remedy)
     if weighted.used is not None:
-        y, matrix = y[weighted.used], matrix[weighted.used]
-    keep = np.ones(len(y), dtype=bool)
+        data = replace(data, endog=y[weighted.used], exog=matrix[weighted.used], rows=weighted)
+    data = replace(data, weights=weights, n_weightless=len(rows) - len(weighted))
     if remedy is None:
-        for values in (y, matrix, *weights.given()):
-            if not surely_finite(values):
-                keep &= ~np.isnan(values).reshape(len(y), -1).any(axis=1)
-        if not keep.any():
+        doubtful = [x for x in (data.endog, data.exog, *weights.given()) if not surely_finite(x)]
+        if (absent := missing_rows(doubtful, len(weighted))).all():
             raise DataError("Every row has a missing value, so there are no observations")
-        if not keep.all():
-            y, matrix = y[keep], matrix[keep]
-    used = weighted.where(keep)
-    require_finite(y, [f"endog {yname!r}"], used.labels, remedy)
-    labels = [f"exog column {name!r}" for name in xnames or default_names(matrix)]
-    require_finite(matrix, labels, used.labels, remedy)
-    data = Observations(
-        endog=y,
-        exog=matrix,
-        rows=used,
-        weights=weights.where(keep),
-        yname=yname,
-        xnames=xnames,
-        n_missing=len(weighted) - len(used),
-        n_weightless=len(rows) - len(weighted),
-    )
+        data = data.complete(~absent)
+    require_finite(data.endog, [f"endog {yname!r}"], data.rows.labels, remedy)
+    labels = [f"exog column {name!r}" for name in data.names]
+    require_finite(data.exog, labels, data.rows.labels, remedy)
     return _detached(data)
 
 
@@ -252,11 +249,8 @@ def _some_rows(matrix: Floats) -> Floats:
 
 def _labels(endog: object, exog: Any) -> tuple[pd.Index | None, str, list[Hashable] | None]:
     indexes = [data.index for data in (endog, exog) if isinstance(data, (pd.Series, pd.DataFrame))]
-    if (
-        len(indexes) == 2
-        and len(indexes[0]) == len(exog)
-        and not indexes[0].equals(with_levels_of(*indexes))
-    ):
+    is_matched = len(indexes) == 2 and len(indexes[0]) == len(exog)
+    if is_matched and not indexes[0].equals(with_levels_of(*indexes)):
         raise DataError(
             "The indexes of endog and exog differ. Align them, as with endog.loc[exog.index], "
             "or pass arrays to match rows by position."

@@ -155,10 +155,8 @@ def with_levels_of(index: pd.Index | None, value: object) -> object:
     own = value.index if isinstance(value, pd.Series | pd.DataFrame) else value
     if not (isinstance(index, pd.MultiIndex) and isinstance(own, pd.MultiIndex)):
         return value
-    if all(
-        a == b or a not in index.names or a is None
-        for a, b in zip(own.names, index.names, strict=False)
-    ):
+    pairs = zip(own.names, index.names, strict=False)
+    if all(a == b or a not in index.names or a is None for a, b in pairs):
         return value
     if set(own.names) != set(index.names):
         raise DataError(

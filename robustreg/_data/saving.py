@@ -64,12 +64,8 @@ def _effect_state(effect: Effect) -> State:
 
 def _effect_from_state(state: State) -> Effect:
     factors = tuple(_factor_from_state(*each) for each in state["factors"])
-    return Effect(
-        name=state["name"],
-        codes=state["codes"],
-        levels=_index_from_state(state["levels"]),
-        factors=factors,
-    )
+    levels = _index_from_state(state["levels"])
+    return Effect(name=state["name"], codes=state["codes"], levels=levels, factors=factors)
 
 
 def _index_state(index: pd.Index) -> State:

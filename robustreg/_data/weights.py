@@ -6,6 +6,7 @@ import numpy as np
 
 from robustreg._data.arrays import as_vector, describe_rows, require_finite
 from robustreg._data.rows import Rows
+from robustreg._solvers.linalg.sums import pick, weigh
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError
 
@@ -17,7 +18,7 @@ class Weights(NamedTuple):
     counts: Floats | None = None
 
     def where(self, keep: Bools) -> "Weights":
-        return Weights(*(None if values is None else values[keep] for values in self))
+        return Weights(*(pick(values, keep) for values in self))
 
     def given(self) -> list[Floats]:
         return [values for values in self if values is not None]
@@ -26,9 +27,7 @@ class Weights(NamedTuple):
         """Each row's weight in the equations. They sum to the number of observations."""
         if self.sampling is None:
             return self.counts
-        return combine(
-            self.sampling, np.ones_like(self.sampling) if self.counts is None else self.counts
-        )
+        return combine(self.sampling, weigh(np.ones_like(self.sampling), self.counts))
 
 
 def combine(sampling: Floats, counts: Floats) -> Floats:

@@ -54,9 +54,8 @@ def _middle_rows(values: Floats, weights: Floats) -> Ints:
     if values.ndim == 1 and len(values) > 4096:
         # Sort only the rows that a sample puts near the middle, if they prove to hold it.
         some = slice(None, None, len(values) // 2048)
-        low, high = quantiles(
-            values[some], np.array([0.45, 0.55]), weights[some] / weights[some].mean()
-        )
+        shares = weights[some] / weights[some].mean()
+        low, high = quantiles(values[some], np.array([0.45, 0.55]), shares)
         is_below = values < low
         rows, below = np.flatnonzero(~is_below & (values <= high)), weights @ is_below
         if below < half * (1 - 1e-9) and below + weights[rows].sum() > half * (1 + 1e-9):

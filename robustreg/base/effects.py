@@ -44,9 +44,8 @@ def absorbed_design(data: Observations, names: list[Label]) -> Absorbed:
 
 
 def solver_for(effects: Sequence[Effect], weights: Floats | None) -> Effects:
-    return Effects(
-        [each.codes for each in effects], [len(each.levels) for each in effects], weights
-    )
+    sizes = [len(each.levels) for each in effects]
+    return Effects([each.codes for each in effects], sizes, weights)
 
 
 def _absorbs(effect: Effect, column: Floats) -> bool:
@@ -81,9 +80,8 @@ class FittedEffects(Stored):
         """Each row's sum of effects, which is NaN if it lacks a level."""
 
         def summed(parts: list[Floats]) -> Floats:
-            return np.sum(
-                [np.append(v, np.nan)[at] for v, at in zip(parts, codes, strict=True)], axis=0
-            )
+            pairs = zip(parts, codes, strict=True)
+            return np.sum([np.append(values, np.nan)[at] for values, at in pairs], axis=0)
 
         if self.shifts is not None and (np.abs(summed(self.shifts)) > UNDETERMINED).any():
             raise DataError(

@@ -82,15 +82,9 @@ class LinearResults(Results, _storage.Stored):
 
     @property
     def fixed_effects(self) -> dict[str, pd.Series]:
-        pairs = zip(
-            self.model.observations.effects,
-            self.effects.values if self.effects else (),
-            strict=True,
-        )
-        return {
-            each.name: pd.Series(values, each.levels, name=each.name, copy=True)
-            for each, values in pairs
-        }
+        fitted = self.effects.values if self.effects else ()
+        pairs = zip(self.model.observations.effects, fitted, strict=True)
+        return {e.name: pd.Series(values, e.levels, name=e.name, copy=True) for e, values in pairs}
 
     @per_row
     def resid(self, rows: RowData) -> Floats:
@@ -191,9 +185,8 @@ class LinearResultsWrapper(wrapper.ResultsWrapper):
     """Labels a result's arrays as the model's data were labelled."""
 
     _wrap_attrs: ClassVar[dict[str, str]] = {
-        **dict.fromkeys(
-            ["params", "bse", "tvalues", "pvalues", "df_params", "classical_params"], "columns"
-        ),
+        **dict.fromkeys(["params", "classical_params"], "columns"),
+        **dict.fromkeys(["bse", "tvalues", "pvalues", "df_params"], "columns"),
         **dict.fromkeys(["resid", "fittedvalues", "weights", "outlier_shifts"], "rows"),
         **dict.fromkeys(["clipped", "flagged", "kept", "resid_pearson"], "rows"),
         "normalized_cov_params": "cov",

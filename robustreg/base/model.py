@@ -2,9 +2,8 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,8 @@ from robustreg._data import from_formula as formulas
 from robustreg._data.arrays import as_floats, as_sample, require_finite, to_pandas
 from robustreg._data.formula.parts import BAR_ADVICE
 from robustreg._data.observations import Missing, Observations, from_arrays
-from robustreg._data.rows import Rows, suggest_column
+from robustreg._data.rows import suggest_column
 from robustreg._data.saving import observations_from_state, observations_state
-from robustreg._data.weights import Weights
 from robustreg._solvers.linalg.absorbed import Plain
 from robustreg._solvers.linalg.columns import Columns
 from robustreg._solvers.linalg.conditioning import RankError, working_design
@@ -62,21 +60,24 @@ class RobustModel(LikelihoodModel, Stored):
         if unknown:
             check_model_keywords(type(self), unknown)
         if isinstance(endog, Observations):
-            self.observations = endog
+            data = endog
         else:
-            self.observations = from_arrays(endog, exog, weights, freq_weights, missing)
+            data = from_arrays(endog, exog, weights, freq_weights, missing)
         if is_instrumented:
-            self.observations = self.observations.instrumented(endogenous, instruments, missing)
-        if self.observations.instruments and not self.takes_instruments:
+            data = data.instrumented(endogenous, instruments, missing)
+        if data.instruments and not self.takes_instruments:
             raise FormulaError(f"{type(self).__name__} takes no instruments. {IV_ADVICE}")
-        if absorb is not None:
-            self.observations = self.observations.absorbing(absorb, missing)
-        if self.observations.effects and not self.absorbs:
+        if data.effects and not self.absorbs:
             raise FormulaError(f"{type(self).__name__} cannot absorb effects after |. {BAR_ADVICE}")
-        self.endog, self.exog = self.observations.endog, self.observations.exog
-        self.freq_weights = self.observations.weights.counts
-        if self.observations.terms is not None:
-            self.formula = self.observations.terms.formula
+        self._hold(data if absorb is None else data.absorbing(absorb, missing))
+
+    def _hold(self, data: Observations) -> Self:
+        """Take these observations, under statsmodels' names too."""
+        self.observations, self.endog, self.exog = data, data.endog, data.exog
+        self.freq_weights = data.weights.counts
+        if data.terms is not None:
+            self.formula = data.terms.formula
+        return self
 
     @classmethod
     def from_formula(
@@ -221,27 +222,21 @@ class RobustModel(LikelihoodModel, Stored):
         try:
             return working_design(data.exog, data.weights.combined())
         except RankError as error:
-            raise CollinearityError(
-                _describe_collinearity(error, data.names), tuple(error.groups)
-            ) from None
+            raise _collinearity(error, data.names) from None
 
     def reduced_form(self, response: Floats) -> Self:
         """The model of another response on the exogenous regressors and then the instruments."""
-        model, equations = copy.copy(self), self.equations
-        assert isinstance(equations, Instrumented)
-        RobustModel.__init__(model, self.observations.reduced_form(response), None)
-        model._working_design = equations.first
+        model = copy.copy(self)._hold(self.observations.reduced_form(response))
+        model._working_design = cast(Instrumented, self.equations).first
         return model
 
     def read_start(self, start_params: ArrayLike | None) -> Floats | None:
         """The user's first coefficients as working ones."""
         if start_params is None:
             return None
-        start = as_sample(start_params, "start_params")
-        if len(start) != self.exog.shape[1]:
-            raise ValueError(
-                f"start_params must have {self.exog.shape[1]} values, not {len(start)}"
-            )
+        start, count = as_sample(start_params, "start_params"), self.exog.shape[1]
+        if len(start) != count:
+            raise ValueError(f"start_params must have {count} values, not {len(start)}")
         return self.equations.fit(self.exog @ start)
 
     def new_design(self, exog: object, transform: bool) -> tuple[Floats, pd.Index | None]:
@@ -272,24 +267,7 @@ class RobustModel(LikelihoodModel, Stored):
 
     def without_data(self) -> Self:
         """A copy that can code new data, and holds nothing about any row."""
-        old = self.observations
-        rows = Rows(0, None if old.rows.given_index is None else pd.RangeIndex(0))
-        nothing: Any = None
-        weights = Weights(sampling=None if self.sampling is None else np.zeros(0))
-        model = copy.copy(self)
-        effects = tuple(replace(each, codes=each.codes[:0].copy()) for each in old.effects)
-        bare = replace(
-            old,
-            endog=nothing,
-            exog=nothing,
-            rows=rows,
-            weights=weights,
-            effects=effects,
-            witness=None,
-            instruments=old.instruments and old.instruments.where([]),
-        )
-        RobustModel.__init__(model, replace(bare, xnames=self.exog_names), None)
-        return model
+        return copy.copy(self)._hold(self.observations.without_rows())
 
     def state(self) -> State:
         """The observations, and attributes such as `M` or those of a user's subclass."""
@@ -301,8 +279,7 @@ class RobustModel(LikelihoodModel, Stored):
     def from_state(cls, state: State) -> Self:
         model = cls.__new__(cls)
         model.__dict__ |= state
-        RobustModel.__init__(model, observations_from_state(state["observations"]), None)
-        return model
+        return model._hold(observations_from_state(state["observations"]))
 
     def __getstate__(self) -> State:
         """Without what is cached. Copies start from it too."""
@@ -345,14 +322,15 @@ def _columns_by_name(frame: pd.DataFrame, names: list[Label]) -> pd.DataFrame:
     return frame[names]
 
 
-def _describe_collinearity(error: RankError, names: list[Label]) -> str:
+def _collinearity(error: RankError, names: list[Label]) -> CollinearityError:
     causes = [
         f"{names[column]!r} is a linear combination of {listed(names[k] for k in others)}"
         if others
         else f"{names[column]!r} is zero in every row used"
         for column, others in error.groups.items()
     ]
-    return (
+    return CollinearityError(
         f"The columns are collinear: {'; '.join(causes)}. Their coefficients cannot be told apart, "
-        "so remove a column of each such set, or merge the levels that cause it."
+        "so remove a column of each such set, or merge the levels that cause it.",
+        tuple(error.groups),
     )

@@ -43,9 +43,8 @@ def clustered(
             raise DataError(SINGLE_CLUSTER.format("groups"))
         if len(suspects := sums.index[sums.iloc[:, -1] > SUSPECT]):
             rows = _condensed_rows(source, name, suspects)
-            design = replace(
-                whole.design, matrix=rows.to_numpy() @ whole.design.basis, weights=None
-            )
+            matrix = rows.to_numpy() @ whole.design.basis
+            design = replace(whole.design, matrix=matrix, weights=None)
             hats.append(ClusterHats(design, rows.index.factorize()[0]))
     covariance = replace(covariance, n_groups=tuple(map(len, ways)))
     scores = [each.to_numpy()[:, :-1] for each in ways + [cells] * (len(ways) - 1)]

@@ -72,15 +72,9 @@ class Summing:
         self, matrix: Floats, y: Floats, psi: Floats, curvature: Each, labels: pd.DataFrame
     ) -> Totals:
         """Some rows' part, with the Hessian and the pooled variance of the whole."""
-        whole, design = self.whole, replace(self.whole.design, matrix=matrix, weights=None)
-        part = replace(
-            whole,
-            design=design,
-            counts=None,
-            psi=psi,
-            curvature=curvature,
-            whole_variance=float(whole.variance),
-        )
+        design = replace(self.whole.design, matrix=matrix, weights=None)
+        whole = replace(self.whole, whole_variance=float(self.whole.variance))
+        part = replace(whole, design=design, counts=None, psi=psi, curvature=curvature)
         sums = sums_by_cell(part, labels) if len(labels.columns) else None
         cov = Heteroskedastic(name=self.cov_type).matrix(part) if sums is None else 0.0
         sizes = np.abs(psi) * whole.unit

@@ -1,24 +1,20 @@
 """The diagnostic panel, which serves every model."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from scipy import special
 
 from robustreg._arguments import check_count
 from robustreg._solvers.linalg.sums import weigh
+from robustreg._solvers.order import NORMAL_QUARTILE
 from robustreg._typing import Floats, Ints, State
 from robustreg.base.linear_results import unwrapped
 from robustreg.base.results import RobustResults
-from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, figure
+from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, Axes, Figure, figure
 from robustreg.postestimation.diagnostics import RowView
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 MOST_DRAWN = 20_000
-QUARTILE = special.ndtri(0.75)
 # A threshold is drawn if a row comes this share of the way to it.
 NEAR = 0.6
 # A leverage or a threshold is higher than another, beyond rounding, by this factor.
@@ -84,7 +80,7 @@ def plot_diagnostics(
         rows = np.union1d(labelled, [leverage.argmax()]) if stands_out else labelled
         label_rows(ax, fit, x, resid, rows)
     low, high = np.quantile(resid, [0.25, 0.75])
-    normal.axline((-QUARTILE, low), (QUARTILE, high), color=GUIDE, linewidth=0.8)
+    normal.axline((-NORMAL_QUARTILE, low), (NORMAL_QUARTILE, high), color=GUIDE, linewidth=0.8)
     draw_rows(last, fit, np.arange(count * 1.0), view.weights, reach)
     last.set(xlabel="Position of the row", ylabel="Robustness weight", ylim=(-0.08, 1.08))
     label_rows(last, fit, np.arange(count * 1.0), view.weights, labelled)
@@ -111,10 +107,8 @@ def draw_rows(ax: "Axes", fit: RobustResults, x: Floats, y: Floats, reach: Float
     view, drawn = fit.row_view(), np.zeros(len(x), dtype=bool)
     drawn[:: -(-len(x) // MOST_DRAWN)] = True
     drawn[reach.argsort()[-1000:]] = drawn[x.argsort()[-1000:]] = True
-    for rows, colour, name in (
-        (~view.marked, INSIDE, "other"),
-        (view.marked, CLIPPED, view.marked_name),
-    ):
+    kinds = [(~view.marked, INSIDE, "other"), (view.marked, CLIPPED, view.marked_name)]
+    for rows, colour, name in kinds:
         ax.plot(x[rows & drawn], y[rows & drawn], ".", color=colour, alpha=0.7, label=name)
     ax.margins(0.08)
     ax.locator_params(axis="x", nbins=5)

@@ -1,19 +1,13 @@
 """Plots of penalised fits."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from robustreg._arguments import check_count
-from robustreg.graphics._canvas import CLIPPED, INSIDE, axes, figure_of
+from robustreg.graphics._canvas import CLIPPED, INSIDE, Axes, Figure, axes, figure_of
 from robustreg.models.adaptive_huber.regularized_results import (
     RegularizationPath,
     RegularizedResults,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def plot_regularization_path(
@@ -78,9 +72,8 @@ def plot_cv_curve(results: RegularizedResults, ax: "Axes | None" = None) -> "Fig
     loss, error = curve["excess_loss"], curve["std_err"]
     ax.semilogx(curve["alpha"], loss, color=INSIDE)
     ax.fill_between(curve["alpha"], loss - error, loss + error, color=INSIDE, alpha=0.2)
-    ax.axvline(
-        results.alpha, color=CLIPPED, linestyle="--", label=f"chosen alpha = {results.alpha:.4g}"
-    )
+    label = f"chosen alpha = {results.alpha:.4g}"
+    ax.axvline(results.alpha, color=CLIPPED, linestyle="--", label=label)
     ax.set(xlabel="alpha", ylabel="Held-out Huber loss above its least", title="Cross-validation")
     _falling_alphas(ax)
     ax.legend()

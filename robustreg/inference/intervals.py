@@ -1,9 +1,10 @@
 """Intervals and p-values for linear combinations. Each p-value inverts its interval."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from robustreg._arguments import check_positive
@@ -11,6 +12,7 @@ from robustreg._solvers.linalg.sums import blocks
 from robustreg._typing import Each, Floats
 
 Interval = Literal["skew", "wald", "percentile"]
+Labelled: TypeAlias = Each | pd.Series | pd.DataFrame
 
 
 def critical_value(alpha: float, df: Each) -> Floats:
@@ -48,9 +50,7 @@ class TailIntervals(SkewIntervals):
 
     def conf_int(self, alpha: float) -> Floats:
         growth = np.maximum(critical_value(alpha, self.df) ** 2 / 2, 1)
-        return SkewIntervals(
-            effect=self.effect, se=self.se, allowance=self.allowance * growth, df=self.df
-        ).conf_int(alpha)
+        return SkewIntervals.conf_int(replace(self, allowance=self.allowance * growth), alpha)
 
     def pvalue(self, null: Each = 0.0) -> Floats:
         gap = np.abs(null - self.effect) / self.se
@@ -81,13 +81,31 @@ class PercentileIntervals:
 
     def pvalue(self, null: Each = 0.0) -> Floats:
         levels = np.arange(1, len(self.changes) + 1) / (len(self.changes) + 1)
-        below = np.array(
-            [
-                np.interp(gap, np.sort(self.changes @ contrast), levels)
-                for gap, contrast in zip(null - self.effect, self.contrasts, strict=True)
-            ]
-        )
+        pairs = zip(null - self.effect, self.contrasts, strict=True)
+        below = np.array([np.interp(gap, np.sort(self.changes @ c), levels) for gap, c in pairs])
         return np.where(np.isnan(self.se), np.nan, 2 * np.minimum(below, 1 - below))
 
 
 Intervals = SkewIntervals | PercentileIntervals
+
+
+class LabelledIntervals:
+    """Skew-aware intervals of an `effect` that may be a Series or a frame, labelled as it is."""
+
+    def __init__(self, effect: Labelled, se: Labelled, allowance: Labelled, df: Labelled) -> None:
+        self._like = effect
+        effect, se, allowance, df = map(np.asarray, (effect, se, allowance, df))
+        self.plain = SkewIntervals(effect=effect, se=se, allowance=allowance, df=df)
+
+    def conf_int(self, alpha: float) -> Labelled:
+        """The ends lie along a last axis. For a Series they are a frame's columns."""
+        bounds, like = self.plain.conf_int(alpha), self._like
+        return pd.DataFrame(bounds, like.index) if isinstance(like, pd.Series) else bounds
+
+    def pvalue(self, null: Each = 0.0) -> Labelled:
+        return self.labelled(self.plain.pvalue(null))
+
+    def labelled(self, values: Floats) -> Labelled:
+        if not isinstance(like := self._like, pd.Series | pd.DataFrame):
+            return values
+        return type(like)(values, *like.axes)

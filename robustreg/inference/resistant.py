@@ -18,9 +18,8 @@ from robustreg._solvers.resistant.small_samples import REWEIGHTING_CUTOFF
 from robustreg._typing import Bools, Floats
 from robustreg.inference.influence import Influence, SecondScore
 from robustreg.inference.spread import relative_spread
+from robustreg.inference.thin import WILDEST
 
-# Residuals count up to this many scales, so that their squares stay in range.
-WILDEST = 1e6
 # Hall and Sheather's bandwidth for a 95% interval holds (this / n)^(1/3) of the rows on each side.
 HALL_SHEATHER, WIDEST_SHARE = 1.5 * 1.96**2 / (2 * np.pi), 0.45
 # Smoothing lowers a normal peak by the root of 1 + width**2. Errors may be flatter, and the density
@@ -170,9 +169,8 @@ def _redescending(rows: Residuals, weights: Floats, seen: Floats, remote: float)
     carried = design.matrix @ rows.influence(psi, expected).bread
     errors = variance * np.vecdot(carried @ kept.hessian, carried)
     curvature = expected + (seen - expected) / (1 + errors / TRUSTED_ERROR**2)
-    return _pooled(
-        rows.influence(psi, curvature if rows.is_positive(curvature) else expected), variance
-    )
+    curvature = curvature if rows.is_positive(curvature) else expected
+    return _pooled(rows.influence(psi, curvature), variance)
 
 
 def _pooled(influence: Influence, variance: float) -> Influence:

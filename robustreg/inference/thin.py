@@ -21,7 +21,7 @@ MORE_ROOM = 4
 # A row's reach is about one over the number of its level's rows that are inside. An ordinary row's
 # is below 1, and that of a level with none is huge, so any value well between them will do.
 EMPTY_REACH = 9
-# Residuals count up to this many times the largest score, so that their squares stay in range.
+# Residuals count up to this many units of the scores, so that their squares stay in range.
 WILDEST = 1e6
 # No row's curvature falls below this, which keeps the Hessian invertible.
 FLATTEST = 1e-7

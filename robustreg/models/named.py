@@ -42,9 +42,8 @@ def observe(formula: str, data: object, options: Options) -> Observations:
     """The data of a formula, with names looked up where our caller was called."""
     depth = options.get("eval_env", 0)
     depth = depth + 2 if isinstance(depth, int) and depth >= 0 else depth
-    return AdaptiveHuberRLM.from_formula(
-        formula, data, **{**options, "eval_env": depth}
-    ).observations
+    model = AdaptiveHuberRLM.from_formula(formula, data, **{**options, "eval_env": depth})
+    return model.observations
 
 
 def fit_named(name: Estimator, data: Observations, **inference: Any) -> RobustResults:

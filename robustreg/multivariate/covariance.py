@@ -117,12 +117,9 @@ def adaptive_cov(
         matrices = [cov * np.outer(units, units), corr, tau * np.outer(units, units)]
     if variables.labels is not None:
         matrices = [pd.DataFrame(each, variables.labels, variables.labels) for each in matrices]
-    return AdaptiveCovResult(
-        cov=matrices[0],
-        corr=matrices[1],
-        tau=matrices[2],
-        flagged=variables.labelled(flagged | is_sparse),
-    )
+    cov, corr, tau = matrices
+    flags = variables.labelled(flagged | is_sparse)
+    return AdaptiveCovResult(cov=cov, corr=corr, tau=tau, flagged=flags)
 
 
 def _level_share(n_rows: int, size: int) -> float:
@@ -194,9 +191,8 @@ def _locations(own: Floats, theirs: Floats, level: Floats, kept: float = KEPT_AT
     weights = np.ones_like(values)
     weights[:, -2:] = n_middle / 2
     squares = np.minimum(values**2, (FIRST_TAU * np.diff(values[:, -2:]) / 2) ** 2)
-    found = huber_locations(
-        values.T, level, weights.T, (np.vecdot(squares, weights) / level) ** 0.5
-    )
+    first_tau = (np.vecdot(squares, weights) / level) ** 0.5
+    found = huber_locations(values.T, level, weights.T, first_tau)
     edges = [found.resid[:count].max(axis=0), found.resid[count:-2].min(axis=0), *found.resid[-2:]]
     if (redo := ~(np.abs(edges).max(axis=0) <= found.tau)).any():
         again = _locations(own, theirs[redo], level[redo], 2 * kept)

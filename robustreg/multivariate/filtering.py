@@ -1,7 +1,7 @@
 """Finding rows whose covariates are wrong, without looking at the response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,18 +68,15 @@ class FilterPlan(NamedTuple):
         elif rng is not None:
             raise ValueError("The filter draws at random only when n_remove is given")
         budget = DEFAULT_BUDGET if budget is None else check_positive("budget", budget, below=0.5)
-        source = None if rng is None else generator(rng)
-        return cls(
-            n_remove=n_remove, whiten=check_flag("whiten", whiten), budget=budget, rng=source
-        )
+        source, whiten = None if rng is None else generator(rng), check_flag("whiten", whiten)
+        return cls(n_remove=n_remove, whiten=whiten, budget=budget, rng=source)
 
     def run(
         self, matrix: Floats, dummies: Bools, continuous: Bools, names: Sequence[Label]
     ) -> FilterResult:
         points = filter_coordinates(matrix, dummies, continuous, self.whiten)
-        if points.shape[1] < continuous.sum() and (
-            tied := [names[j] for j in np.flatnonzero(continuous).tolist() if not mad(matrix[:, j])]
-        ):
+        suspects = np.flatnonzero(continuous).tolist() if points.shape[1] < continuous.sum() else []
+        if tied := [names[j] for j in suspects if not mad(matrix[:, j])]:
             message = "is tied in more than half its rows, so the filter cannot check it; MM can"
             warn(f"Each of {listed(tied)} {message}", FilterWarning)
         if self.n_remove is None:
@@ -90,10 +87,8 @@ class FilterPlan(NamedTuple):
             warn(budget_note(self.budget), FilterWarning)
         shares = kept / kept.sum()
         points -= shares @ points
-        distances = np.sqrt(np.einsum("ij,ij->i", points, points))
-        return FilterResult(
-            kept=kept, mean=shares @ matrix, distances=distances, exhausted=exhausted
-        )
+        mean, distances = shares @ matrix, np.sqrt(np.einsum("ij,ij->i", points, points))
+        return FilterResult(kept=kept, mean=mean, distances=distances, exhausted=exhausted)
 
 
 def filter_coordinates(matrix: Floats, dummies: Bools, continuous: Bools, whiten: bool) -> Floats:
@@ -173,15 +168,12 @@ def filter_covariates(
     labels = [f"X column {name!r}" for name in names or range(matrix.shape[1])]
     require_finite(matrix, labels, index, "Drop those rows first.")
     dummies = solver.find_dummies(matrix)
-    found = FilterPlan.read(len(matrix), n_remove, whiten, budget, rng).run(
-        matrix, dummies, ~dummies, names or range(len(dummies))
-    )
+    plan = FilterPlan.read(len(matrix), n_remove, whiten, budget, rng)
+    found = plan.run(matrix, dummies, ~dummies, names or range(len(dummies)))
     if index is None:
         return found
     kept, distances = pd.Series(found.kept, index), pd.Series(found.distances, index)
-    return FilterResult(
-        kept=kept, mean=pd.Series(found.mean, names), distances=distances, exhausted=found.exhausted
-    )
+    return replace(found, kept=kept, mean=pd.Series(found.mean, names), distances=distances)
 
 
 def filtered_mean(

@@ -12,11 +12,12 @@ from robustreg._data.many import NanPolicy, Variables
 from robustreg._solvers.huber.means import MeanMethod, Means, column_means
 from robustreg._typing import Bools, Each, Floats
 from robustreg.exceptions import ConvergenceWarning, DataError
-from robustreg.inference.intervals import SkewIntervals
+from robustreg.inference.intervals import LabelledIntervals
 
 MeanInterval = Literal["skew", "wald"]
 # A value for each variable: a scalar for one sample, and an array or a Series for many.
 PerVariable: TypeAlias = float | np.ndarray | pd.Series
+NOT_CONVERGED = "The equations of a mean were not solved to tolerance; see converged"
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,14 @@ class AdaptiveMeanResult:
 
     def conf_int(self, alpha: float = 0.05) -> Floats | pd.DataFrame:
         """The ends of the interval at level ``1 - alpha``, along the last axis."""
-        bounds = self._intervals().conf_int(alpha)
-        return pd.DataFrame(bounds, self.mean.index) if isinstance(self.mean, pd.Series) else bounds
+        return self._intervals().conf_int(alpha)
 
     def pvalue(self, value: Each = 0.0) -> PerVariable:
         """The least `alpha` at which the interval leaves out `value`."""
-        pvalues = self._intervals().pvalue(value)
-        return pd.Series(pvalues, self.mean.index) if isinstance(self.mean, pd.Series) else pvalues
+        return self._intervals().pvalue(value)
 
-    def _intervals(self) -> SkewIntervals:
-        return SkewIntervals(
-            effect=np.asarray(self.mean),
-            se=np.asarray(self.bse),
-            allowance=self.allowance,
-            df=self.nobs - 1,
-        )
+    def _intervals(self) -> LabelledIntervals:
+        return LabelledIntervals(self.mean, self.bse, self.allowance, df=self.nobs - 1)
 
 
 def adaptive_mean(
@@ -118,9 +112,8 @@ def adaptive_mean(
     warn_unusable(variables, means, np.isnan(means.bse))
     if interval == "wald":
         means = means._replace(allowance=0 * means.allowance)
-    return AdaptiveMeanResult(
-        **{name: variables.labelled(each) for name, each in means._asdict().items()}
-    )
+    found = {name: variables.labelled(each) for name, each in means._asdict().items()}
+    return AdaptiveMeanResult(**found)
 
 
 def estimate_means(
@@ -132,16 +125,10 @@ def estimate_means(
             f"{variables.name} has 1 observation; a mean with an error needs at least 2"
         )
     z = None if z is None else check_positive("z", z, below=n_rows)
-    parts = [
-        column_means(block, method, z, variables.omit, with_excess)
-        for _, block in variables.blocks()
-    ]
+    parts = [column_means(x, method, z, variables.omit, with_excess) for _, x in variables.blocks()]
     means = Means(*map(np.concatenate, zip(*parts, strict=True)))
     if (~means.converged & ~np.isnan(means.mean)).any():
-        warn(
-            "The equations of a mean were not solved to tolerance; see converged",
-            ConvergenceWarning,
-        )
+        warn(NOT_CONVERGED, ConvergenceWarning)
     return means
 
 

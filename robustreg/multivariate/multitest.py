@@ -43,9 +43,8 @@ class MeanTestResult:
 
     def summary_frame(self) -> pd.DataFrame:
         """The attributes as the columns of a frame."""
-        return pd.DataFrame(
-            {k: v if np.ndim(v) == 1 else np.ravel(v) for k, v in vars(self).items()}
-        )
+        columns = {k: v if np.ndim(v) == 1 else np.ravel(v) for k, v in vars(self).items()}
+        return pd.DataFrame(columns)
 
 
 def mean_test(
@@ -106,10 +105,8 @@ def mean_test(
     else:
         second = Variables.read(y, "y", axis, nan_policy)
         order = _matching(first, second.labels, second.shape, "y")
-        other = Means._make(
-            each[order]
-            for each in _or_plain(second, estimate_means(second, "huber", None, with_excess))
-        )
+        other = _or_plain(second, estimate_means(second, "huber", None, with_excess))
+        other = Means._make(each[order] for each in other)
         is_flat = (means.tau == 0) & (other.tau == 0)
         means = _or_plain(first, means)
         bse = np.where(is_flat, np.nan, np.hypot(means.bse, other.bse))
@@ -122,7 +119,7 @@ def mean_test(
                 df = np.fmin(df, 1 / (shares**2 / (sizes - 1)).sum(axis=0))
         allowance: Floats = means.allowance - other.allowance
         means = means._replace(mean=means.mean - other.mean, bse=bse, allowance=allowance)
-    effect, bse, allowance = means.mean, means.bse, means.allowance
+    effect, bse, allowance = means.mean, means.bse, means.allowance * (interval != "wald")
     warn_unusable(first, means, np.isnan(bse))
     null = as_floats(value, "value")
     if null.ndim:
@@ -131,9 +128,7 @@ def mean_test(
     if not np.isfinite(null).all():
         raise DataError("value must be finite")
     kind = TailIntervals if interval == "tail" else SkewIntervals
-    pvalues = kind(effect=effect, se=bse, allowance=allowance * (interval != "wald"), df=df).pvalue(
-        null
-    )
+    pvalues = kind(effect=effect, se=bse, allowance=allowance, df=df).pvalue(null)
 
     rejected, adjusted = adjust(pvalues, alpha, method)
     found = {"effect": effect, "bse": bse, "pvalues": pvalues, "pvalues_adjusted": adjusted}

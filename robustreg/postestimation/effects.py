@@ -77,18 +77,15 @@ class _Change:
         self.rows = rows.iloc[np.unique(self.group, return_index=True)[1]]
         self.columns = variables.columns(self.terms)
         self.fitted = surface.data.exog[:, self.columns]
-        self.rest = (
-            np.asarray(surface.linear) - self.fitted @ surface.estimates.params[self.columns]
-        )
+        own = self.fitted @ surface.estimates.params[self.columns]
+        self.rest = np.asarray(surface.linear) - own
 
     def effects(self) -> list[Effect]:
         if not self.levels:
             return [self._slope()]
         first, *others = self.levels
         base = self._design(first)
-        return [
-            self._average(f"{each} - {first}", self._design(each), base, 1.0) for each in others
-        ]
+        return [self._average(f"{k} - {first}", self._design(k), base, 1.0) for k in others]
 
     def _design(self, values: object) -> Floats:
         rows = self.rows.copy(deep=False)

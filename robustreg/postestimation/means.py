@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Link(NamedTuple):
 
 IDENTITY = Link(mean=np.asarray, slope=np.ones_like, sign="-")
 LOG = Link(mean=np.exp, slope=np.exp, sign="/")
+MEAN_COLUMNS = ["mean", "mean_se", "df", "mean_ci_lower", "mean_ci_upper"]
 
 
 class Surface(NamedTuple):
@@ -75,15 +77,8 @@ class MarginalMeans:
                 "no standard errors. Use pairwise() for differences, or fit the factors with C()."
             )
         linear = self.estimates.intervals(self.contrasts.to_numpy())
-        lower, upper = self.link.mean(linear.conf_int(alpha)).T
-        figures = {
-            "mean": self.link.mean(linear.effect),
-            "mean_se": self.link.slope(linear.effect) * linear.se,
-            "df": linear.df,
-            "mean_ci_lower": lower,
-            "mean_ci_upper": upper,
-        }
-        return pd.DataFrame(figures, self.contrasts.index)
+        frame = contrast_frame(linear, self.contrasts.index, alpha, self.link)
+        return frame.drop(columns="pvalue").set_axis(MEAN_COLUMNS, axis=1)
 
     def pairwise(self, method: str = "holm", alpha: float = 0.05) -> pd.DataFrame:
         """Each mean less each earlier one, or with a log link over it, within each level of ``by``.
@@ -100,9 +95,7 @@ class MarginalMeans:
         earlier, later = np.triu_indices(size, 1)
         means = self.contrasts.to_numpy().reshape(len(cells) // size, size, -1)
         intervals = self.estimates.intervals(np.vstack(means[:, later] - means[:, earlier]))
-        pairs = [
-            f"{names[j]} {self.link.sign} {names[i]}" for i, j in zip(earlier, later, strict=True)
-        ]
+        pairs = [f"{b} {self.link.sign} {a}" for a, b in combinations(names, 2)]
         labels = cells[self.by][::size].merge(pd.Series(pairs, name="contrast"), how="cross")
         frame = contrast_frame(intervals, labels.set_index([*labels]).index, alpha, self.link)
         if method == "tukey":  # from the t that the p-value stands for

@@ -105,9 +105,8 @@ class _Run(ast.NodeTransformer):
     def visit(self, node: Result) -> ast.expr:
         if isinstance(node, ast.Name) or is_quoted(node):
             name = _Unquote().visit(node)
-            return (
-                self._name(self.rows, self._read(name.id)) if name.id in self.of.columns else name
-            )
+            is_column = name.id in self.of.columns
+            return self._name(self.rows, self._read(name.id)) if is_column else name
         if not isinstance(node, (ast.Call, ast.Attribute, ast.Subscript, *_OPERATORS, *_SEALED)):
             return self._visit_parts(node)
         text, function, earlier = ast.unparse(node), self.of.callee(node), dict(self.statistics)

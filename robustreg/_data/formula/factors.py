@@ -34,8 +34,8 @@ class Coded(NamedTuple):
     codes: Ints
     levels: list[Hashable]
     is_ordered: bool
-    kind: Kind | None
-    contrast: object
+    kind: Kind | None = None
+    contrast: object = None
 
 
 Values = Floats | Coded
@@ -91,9 +91,7 @@ class Factor:
             if kind == "category":
                 check_categories(result, label, f"If it is a factor, write C({self.name()}).")
             codes, levels = codes_and_levels(result, label)
-            return Coded(
-                codes=codes, levels=levels, is_ordered=kind == "category", kind=kind, contrast=None
-            )
+            return Coded(codes=codes, levels=levels, is_ordered=kind == "category", kind=kind)
         if is_number and values.shape[1] != self.width:
             if not np.isnan(values).all():
                 raise FormulaError(
@@ -167,9 +165,7 @@ def _declared(box: Result, name: str) -> Coded:
         codes = np.array([*(position.get(level, -1) for level in levels), -1])[codes]
         levels = list(position)
     is_ordered = box.levels is not None or isinstance(box.data.dtype, pd.CategoricalDtype)
-    return Coded(
-        codes=codes, levels=levels, is_ordered=is_ordered, kind=None, contrast=box.contrast
-    )
+    return Coded(codes=codes, levels=levels, is_ordered=is_ordered, contrast=box.contrast)
 
 
 def _narrowed(contrast: Result, given: list[Hashable], used: list[Hashable], name: str) -> object:

@@ -48,10 +48,8 @@ def split(formula: str) -> Parts:
             f"The parts of {formula!r} between bars cannot be read. Effects come before "
             f"instruments, as in 'y ~ w | firm + year | d ~ z'. {BAR_ADVICE}"
         )
-    effects = rest[0][0] if rest else ""
-    return Parts(
-        model=" ~ ".join(model), effects=effects, endogenous=endogenous, instruments=instruments
-    )
+    text, effects = " ~ ".join(model), rest[0][0] if rest else ""
+    return Parts(model=text, effects=effects, endogenous=endogenous, instruments=instruments)
 
 
 def split_effects(text: str) -> list[list[str]]:
@@ -64,12 +62,10 @@ def split_effects(text: str) -> list[list[str]]:
             continue
         code, start = text[start : match.start()].strip(), match.end()
         try:
-            is_factor = isinstance(
-                ast.parse(code, mode="eval").body, ast.Name | ast.Call | ast.Attribute
-            )
+            node = ast.parse(code, mode="eval").body
         except SyntaxError:
-            is_factor = False
-        if not is_factor:
+            node = None
+        if not isinstance(node, ast.Name | ast.Call | ast.Attribute):
             raise FormulaError(
                 f"After | come factors joined by + or ^, such as firm + industry^year, not {code!r}. "
                 f'Write an odd name as Q("name"). {BAR_ADVICE}'

@@ -90,9 +90,8 @@ def _hides(step: Step, inputs: Inputs, flags: Inputs, result: Result) -> Bools:
     """
     same = partial(same_rows, n_rows=len(result))
     is_own = same(_attempt(step, inputs), result)  # unlike a lag, which is another row's
-    is_forced = (
-        dtype_of(result).startswith(("bool", "int", "uint")) and dtype_of(result) != "boolean"
-    )
+    dtype = dtype_of(result)
+    is_forced = dtype == "bool" or dtype.startswith(("int", "uint"))
     hidden = np.zeros(len(result), dtype=bool)
     for true in [*([name] for name in flags), flags, []] if flags else []:
         settled = {name: flag.fillna(name in true).astype(bool) for name, flag in flags.items()}

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,20 @@ class Subterm(NamedTuple):
     factors: list[str]
     codings: dict[str, tuple[Floats, list[str]]]
     n_columns: int
+
+    @classmethod
+    def of(cls, info: patsy.SubtermInfo) -> "Subterm":
+        names, matrices = [each.name() for each in info.factors], info.contrast_matrices.items()
+        codings = {factor.name(): (each.matrix, each.column_suffixes) for factor, each in matrices}
+        return cls(factors=names, codings=codings, n_columns=info.num_columns)
+
+    def info(self, factors: Mapping[str, Factor]) -> patsy.SubtermInfo:
+        matrices = {factors[k]: patsy.ContrastMatrix(*each) for k, each in self.codings.items()}
+        return patsy.SubtermInfo([factors[name] for name in self.factors], matrices, self.n_columns)
+
+    def column(self, name: str, j: int, values: np.ndarray) -> Floats:
+        """One of a factor's columns, from its numbers or its level codes."""
+        return self.codings[name][0][:, j].take(values) if name in self.codings else values[:, j]
 
 
 @dataclass(frozen=True)
@@ -65,26 +80,15 @@ class Terms:
     @property
     def left_out(self) -> list[str]:
         """The empty cells, such as ``school[s1]:room[r2]``."""
-        return [
-            self._cell(key, at) for key, cells in self.empty.items() for at in np.argwhere(cells)
-        ]
+        return [self._cell(k, at) for k, cells in self.empty.items() for at in np.argwhere(cells)]
 
     @cached_property
     def info(self) -> patsy.DesignInfo:
         """Its names and slices are the design's; its `term_codings` include omitted columns."""
         factors, codings = self.factors, OrderedDict()
         for names, subterms in self.terms:
-            codings[patsy.Term([factors[name] for name in names])] = [
-                patsy.SubtermInfo(
-                    [factors[name] for name in each.factors],
-                    {
-                        factors[k]: patsy.ContrastMatrix(*coding)
-                        for k, coding in each.codings.items()
-                    },
-                    each.n_columns,
-                )
-                for each in subterms
-            ]
+            term = patsy.Term([factors[name] for name in names])
+            codings[term] = [each.info(factors) for each in subterms]
         infos = {
             each: patsy.FactorInfo(each, "numerical", {}, num_columns=each.width)
             if each.levels is None
@@ -93,26 +97,17 @@ class Terms:
         }
         info = patsy.DesignInfo(self.column_names, infos, codings)
         if self.omitted:
-            edges = np.cumsum(
-                [0, *(name not in self.omitted for name in self.column_names)]
-            ).tolist()
+            edges = [0, *itertools.accumulate(1 - (k in self.omitted) for k in self.column_names)]
             info.column_name_indexes = OrderedDict(zip(self.names, itertools.count()))
             for slices in (info.term_slices, info.term_name_slices):
-                slices.update(
-                    {k: slice(edges[at.start], edges[at.stop]) for k, at in slices.items()}
-                )
+                slices |= {k: slice(edges[at.start], edges[at.stop]) for k, at in slices.items()}
         return info
 
     def fill(self, values: Encoded, n_rows: int, spare: int = 0) -> Floats:
         """The design, from each factor's numbers or level codes, and `spare` unfilled columns."""
         matrix = np.empty((n_rows, len(self.names) + spare), order="F")
         for column, (_, subterm, choice) in zip(matrix.T, self._products(), strict=False):
-            parts = [
-                subterm.codings[name][0][:, j].take(values[name])
-                if name in subterm.codings
-                else values[name][:, j]
-                for name, j in choice.items()
-            ]
+            parts = [subterm.column(name, j, values[name]) for name, j in choice.items()]
             column[:] = parts[0] if parts else 1
             for part in parts[1:]:
                 with np.errstate(over="ignore"):
@@ -165,22 +160,16 @@ class Terms:
         """Each column of the design: its name, its subterm, and which column of each factor."""
         names = iter(self.column_names)
         for subterm in (each for _, subterms in self.terms for each in subterms):
-            widths = [
-                len(subterm.codings[name][1])
-                if name in subterm.codings
-                else self.factors[name].width
-                for name in subterm.factors
-            ]
+            coded = {name: len(suffixes) for name, (_, suffixes) in subterm.codings.items()}
+            widths = [coded.get(name, self.factors[name].width) for name in subterm.factors]
             # patsy's order: the first factor's columns vary fastest.
             for choice in itertools.product(*map(range, reversed(widths))):
                 if (name := next(names)) not in self.omitted:
                     yield name, subterm, dict(zip(subterm.factors, reversed(choice), strict=True))
 
     def _cell(self, key: tuple[str, ...], at: Ints) -> str:
-        levels = (
-            (self.factors[name].levels or [])[code] for name, code in zip(key, at, strict=True)
-        )
-        return ":".join(map("{}[{}]".format, key, levels))
+        levels = [self.factors[name].levels or [] for name in key]
+        return ":".join(map("{}[{}]".format, key, map(getitem, levels, at)))
 
 
 def evaluate(
@@ -226,11 +215,8 @@ def plan_terms(
                 f"drop_cols takes terms or columns ({listed(known)}), not {listed(unknown)}"
             )
         columns = {name: set(info.column_names[at]) for name, at in info.term_name_slices.items()}
-        if not (
-            rest := [
-                k for k, own in columns.items() if k not in drop and not (own and own <= {*drop})
-            ]
-        ):
+        gone = {*drop, *(k for k, own in columns.items() if own and own <= {*drop})}
+        if not (rest := [name for name in columns if name not in gone]):
             raise ValueError("drop_cols leaves no column to fit")
         info = info.subset(rest)
     for term, at in info.term_slices.items():
@@ -244,7 +230,7 @@ def plan_terms(
         formula=formula,
         factors={factor.name(): factor for term in info.terms for factor in term.factors},
         terms=[
-            ([f.name() for f in term.factors], [*map(_subterm, parts)])
+            ([f.name() for f in term.factors], [*map(Subterm.of, parts)])
             for term, parts in info.term_codings.items()
         ],
         column_names=info.column_names,
@@ -268,13 +254,6 @@ def _independent(columns: dict[str, Floats]) -> set[str]:
     matrix = np.vstack([np.column_stack([*units.values()]), RIDGE * np.eye(len(units))])
     lengths = np.abs(np.diagonal(np.linalg.qr(matrix, mode="r")))
     return set(itertools.compress(units, lengths > ALIASED))
-
-
-def _subterm(info: patsy.SubtermInfo) -> Subterm:
-    codings = {f.name(): (c.matrix, c.column_suffixes) for f, c in info.contrast_matrices.items()}
-    return Subterm(
-        factors=[f.name() for f in info.factors], codings=codings, n_columns=info.num_columns
-    )
 
 
 def _check_size(terms: list[patsy.Term], n_rows: int, n_at_once: int) -> None:

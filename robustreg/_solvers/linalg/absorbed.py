@@ -36,9 +36,8 @@ class Absorbed(Design):
         self.effects, self.size, self.total = within.effects, len(within.sizes), within.total
         self.matrix, self.weights = within.rows(self.rows), pick(within.weights, self.rows)
         self.gram = np.broadcast_to(weigh(np.ones(1), within.weights), self.effects.n_rows)
-        self.constant = np.repeat(
-            [0.0, 1.0, 0.0], [self.size, self.effects.sizes[0], self.effects.n_rest]
-        )
+        parts = self.size, self.effects.sizes[0], self.effects.n_rest
+        self.constant = np.repeat([0.0, 1.0, 0.0], parts)
 
     @property
     def rank(self) -> int:
@@ -61,9 +60,8 @@ class Absorbed(Design):
 
     def residuals(self, y: Floats, params: Floats, out: Floats | None = None) -> Floats:
         fitted = np.matmul(self.matrix, params[: self.size], out=out)
-        return self.effects.subtract(
-            np.subtract(y, fitted, out=fitted), params[self.size :], self.rows
-        )
+        left = np.subtract(y, fitted, out=fitted)
+        return self.effects.subtract(left, params[self.size :], self.rows)
 
     def moment(self, values: Floats) -> Floats:
         sums = self.effects.sums(values, self.rows)

@@ -52,9 +52,8 @@ def debias(
         column, own_levels = design.columns[j], levels.copy()
         own_levels[j] = EXCLUDED
         penalty = Penalty(own_levels, 0 * own_levels)
-        fit = Fit(
-            Problem(design.columns, column, design.intercept, Huber(np.inf), penalty), weights
-        )
+        problem = Problem(design.columns, column, design.intercept, Huber(np.inf), penalty)
+        fit = Fit(problem, weights)
         scale_alpha(fit, lepski_multiple(nobs, int(design.varies.sum())))
         if fit.spread() > LEAST_SPREAD:
             response = slope * (weights * fit.resid) @ column * design.scales[j] / unit

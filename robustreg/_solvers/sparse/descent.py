@@ -6,6 +6,7 @@ to lower the objective, a plain step is taken as far as the objective falls.
 """
 
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,22 +20,21 @@ MAX_STEPS = 2000
 LEAST_DAMPING, MOST_DAMPING, RISE, FALL = 1e-10, 1e12, 100, 10
 
 
-def descend(
-    direct: Direct,
-    working: Ints,
-    columns: Floats,
-    shares: Floats,
-    resid: Floats,
-    coef: Floats,
-    loss: Loss,
-    penalty: Penalty,
-    tolerance: Floats,
-) -> tuple[Floats, Floats, bool]:
-    """The coefficients, residuals, and whether each condition holds to its `tolerance`.
+class WorkingSet(NamedTuple):
+    """The problem in the coefficients `ids`, each with a row of `columns`. `shares` sum to 1."""
 
-    `columns` has a row for each of the `working` coefficients, and `shares` are the observations'
-    weights, summing to 1.
-    """
+    ids: Ints
+    columns: Floats
+    shares: Floats
+    loss: Loss
+    penalty: Penalty
+
+
+def descend(
+    direct: Direct, own: WorkingSet, resid: Floats, coef: Floats, tolerance: Floats
+) -> tuple[Floats, Floats, bool]:
+    """The coefficients, residuals, and whether each condition holds to its `tolerance`."""
+    columns, shares, loss, penalty = own.columns, own.shares, own.loss, own.penalty
     is_bold, may_enter, damping = True, False, LEAST_DAMPING
     for _ in range(MAX_STEPS):
         score = columns.dot(shares * loss.psi(resid))
@@ -51,7 +51,7 @@ def descend(
         curvature = shares * np.maximum(loss.psi_deriv(resid), 0)
         system: Direct | Wide
         if len(free) <= len(resid):
-            system = direct.update(working[free], columns.take(free, 0), curvature)
+            system = direct.update(own.ids[free], columns.take(free, 0), curvature)
         else:
             system = Wide(columns, free, curvature)
         bound, gap = sign[free] * (penalty.level[free] > 0), (sign * excess)[free]
@@ -64,7 +64,7 @@ def descend(
             step[free] = _orthant_step(system, diagonal[free], gap, coef[free], held)
             shift = step.dot(columns)
             if not is_bold:
-                length = _line_minimum(shares, resid, shift, coef, step, loss, penalty)
+                length = _line_minimum(own, resid, shift, coef, step)
                 step, shift = np.where(-coef / step == length, -coef, length * step), length * shift
             change = shares.dot(loss.change(resid, shift))
             if change + penalty.change(size, np.abs(coef + step)) < 0:
@@ -79,17 +79,11 @@ def descend(
 
 
 def _line_minimum(
-    shares: Floats,
-    resid: Floats,
-    shift: Floats,
-    coef: Floats,
-    step: Floats,
-    loss: Loss,
-    penalty: Penalty,
+    own: WorkingSet, resid: Floats, shift: Floats, coef: Floats, step: Floats
 ) -> float:
     """How far along `step`, up to all of it, the objective keeps falling."""
-    weighted, zeros = shares * shift, -coef / step
-    after = np.sign(step)
+    loss, penalty = own.loss, own.penalty
+    weighted, zeros, after = own.shares * shift, -coef / step, np.sign(step)
 
     def slope(length: float, arriving: bool = False) -> float:
         crossed = zeros < length if arriving else zeros <= length
@@ -118,9 +112,8 @@ def _orthant_step(
             moving = (~held).nonzero()[0]
             if not len(moving):
                 break
-            step[moving] = system.solve(
-                moving, diagonal[moving], (gap - system.times(step))[moving]
-            )
+            left = gap - system.times(step)
+            step[moving] = system.solve(moving, diagonal[moving], left[moving])
             crossing = (coef + step) * bound < 0
             if not crossing.any():
                 break

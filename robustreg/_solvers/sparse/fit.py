@@ -97,9 +97,8 @@ class SparseEstimator:
         shape = settings.l1_share, factors, scales, ridge_unit
         penalty = make_penalty(settings.penalty, settings.gamma, *shape)
         self.concave = make_penalty("scad", DEFAULT_GAMMA["scad"], *shape)
-        problem = Problem(
-            design.columns, y / self.unit, design.intercept, losses.Huber(1.0), penalty
-        )
+        loss = losses.Huber(1.0)
+        problem = Problem(design.columns, y / self.unit, design.intercept, loss, penalty)
         n_slopes = int(design.varies.sum())
         self.tuner = Tuner(
             problem, self.counts, self.sampling, n_slopes, settings.n_folds, self.rng, self.tick

@@ -52,9 +52,8 @@ class Penalty(NamedTuple):
         before, after = self._falling(old), self._falling(new)
         knee = self.start * self.level
         beyond = (np.maximum(new - knee, 0) - after) - (np.maximum(old - knee, 0) - before)
-        return (
-            total - self.fall.dot((after - before) * (after + before) / 2) - self.level.dot(beyond)
-        )
+        fallen = self.fall.dot((after - before) * (after + before) / 2)
+        return total - fallen - self.level.dot(beyond)
 
     def _falling(self, size: Floats) -> Floats:
         """How far each size reaches into the stretch where the slope falls."""

@@ -11,7 +11,7 @@ from robustreg._solvers.linalg.conditioning import constant_among
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._solvers.losses import Loss
 from robustreg._solvers.order import median
-from robustreg._solvers.sparse.descent import descend
+from robustreg._solvers.sparse.descent import WorkingSet, descend
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.systems import Direct
 from robustreg._typing import Bools, Floats, Ints
@@ -45,10 +45,8 @@ class Standardised:
     def user_params(self, coef: Floats, level: float) -> Floats:
         """The user's coefficients, with `level` added to the fit."""
         params = coef / self.scales
-        if self.intercept is not None:
-            params[..., self.intercept] += (level - params @ self.centres) / self.scales[
-                self.intercept
-            ]
+        if (at := self.intercept) is not None:
+            params[..., at] += (level - params @ self.centres) / self.scales[at]
         if self.dummies is None:
             return params
         return params[..., :-1] + params[..., -1:] * self.dummies
@@ -128,6 +126,9 @@ class Problem:
         least = penalised.min() if len(penalised) else 0.0
         return TOLERANCE * np.where(self.strength > 0, self.strength, least)
 
+    def tolerance(self, alpha: float) -> Floats:
+        return alpha * self.slack + ROUNDING * min(self.loss.c, 1)
+
 
 class Fit:
     """The current solution under one weighting of the rows. It starts with no penalised column."""
@@ -172,33 +173,25 @@ class Fit:
 
     def n_selected(self) -> int:
         intercept = self.problem.intercept
-        return int(np.count_nonzero(self.coef)) - (
-            intercept is not None and self.coef[intercept] != 0
-        )
+        has_intercept = intercept is not None and self.coef[intercept] != 0
+        return int(np.count_nonzero(self.coef)) - has_intercept
 
     def solve_on(self, working: Ints, alpha: float) -> None:
-        problem = self.problem
-        if len(self.rows) == len(self.weights):
-            columns = (
-                problem.columns if len(working) == len(self.coef) else problem.columns[working]
-            )
-        elif len(working) < len(self.rows):
-            columns = problem.columns.take(working, 0).take(self.rows, 1)
-        else:  # slower, but one copy and not two
-            columns = problem.columns[np.ix_(working, self.rows)]
-        tolerance = alpha * problem.slack[working] + ROUNDING * min(problem.loss.c, 1)
-        penalty = problem.penalty.on(working, alpha)
-        self.coef[working], self.resid, self.converged = descend(
-            self.system,
-            working,
-            columns,
-            self.shares,
-            self.resid,
-            self.coef[working],
-            problem.loss,
-            penalty,
-            tolerance,
+        problem, columns = self.problem, self._columns(working)
+        penalty, tolerance = problem.penalty.on(working, alpha), problem.tolerance(alpha)[working]
+        own = WorkingSet(
+            ids=working, columns=columns, shares=self.shares, loss=problem.loss, penalty=penalty
         )
+        found = descend(self.system, own, self.resid, self.coef[working], tolerance)
+        self.coef[working], self.resid, self.converged = found
+
+    def _columns(self, working: Ints) -> Floats:
+        columns = self.problem.columns
+        if len(self.rows) == len(self.weights):
+            return columns if len(working) == len(columns) else columns[working]
+        if len(working) < len(self.rows):
+            return columns.take(working, 0).take(self.rows, 1)
+        return columns[np.ix_(working, self.rows)]  # slower, but one copy and not two
 
     def working_set(self, threshold: float) -> Ints:
         """The support, and the columns whose scores stand highest above a penalty of `threshold`."""
@@ -214,9 +207,7 @@ class Fit:
 
     def is_optimal(self, working: Ints, alpha: float) -> bool:
         problem = self.problem
-        unmet = np.abs(self.score) > alpha * (
-            problem.penalty.level + problem.slack
-        ) + ROUNDING * min(problem.loss.c, 1)
+        unmet = np.abs(self.score) > alpha * problem.penalty.level + problem.tolerance(alpha)
         unmet[working] = False
         return not unmet.any()
 
@@ -233,9 +224,7 @@ def move_to(fits: Sequence[Fit], alpha: float) -> None:
         for fit, score in zip(fits, scores, strict=True):
             fit.score, fit.alpha = score, alpha
         pairs = zip(fits, sets, strict=True)
-        fits = [
-            fit for fit, working in pairs if fit.converged and not fit.is_optimal(working, alpha)
-        ]
+        fits = [fit for fit, own in pairs if fit.converged and not fit.is_optimal(own, alpha)]
         if not fits:
             return
     for fit in fits:

@@ -88,9 +88,8 @@ class Tuner:
     def split(self, counts: Floats, n_folds: int) -> Floats:
         columns = self.problem.columns
         # Equal responses are ranked by their rows' lengths, so that the order of the rows is moot.
-        order = np.lexsort(
-            [np.einsum("ij,ij->j", columns, columns).round(6), np.abs(self.problem.y).round(9)]
-        )
+        lengths = np.einsum("ij,ij->j", columns, columns)
+        order = np.lexsort([lengths.round(6), np.abs(self.problem.y).round(9)])
         return split_rows(order.argsort(), counts, n_folds, self.rng)
 
     def cross_validate(self, tau: float, folds: Floats, penalty: Penalty | None = None) -> Curve:
@@ -114,16 +113,13 @@ class Tuner:
                 self.converged &= step > best + 2
                 break
             fitted = np.array([fit.fitted() for fit in fits])
-            losses.append(
-                np.vecdot(held_out, problem.loss.change(null_resid, fitted - null)) / sizes
-            )
+            changes = problem.loss.change(null_resid, fitted - null)
+            losses.append(np.vecdot(held_out, changes) / sizes)
             if (loss := losses[-1] @ sizes / sizes.sum()) < least - 1e-9 * abs(loss):
                 least, best, best_fit = loss, step, fitted
                 coef = np.mean([fit.coef for fit in fits], axis=0)
-            if not grid[0] or (
-                step >= best + PATIENCE // stride
-                and self._is_past_the_least(fits, losses[-1] - losses[best])
-            ):
+            is_late, rise = step >= best + PATIENCE // stride, losses[-1] - losses[best]
+            if not grid[0] or (is_late and self._is_past_the_least(fits, rise)):
                 break
         excess = np.array(losses) - losses[best]
         errors = excess.std(axis=1, ddof=1) / np.sqrt(len(folds))
@@ -155,13 +151,9 @@ class Tuner:
         if start is not None and fit.problem.penalty.is_concave and not self.is_tall:
             other = restart(fit, start, alpha)
             shift = (other.fitted() - fit.fitted())[fit.rows]
-            change = fit.problem.penalty.on(slice(None), alpha).change(
-                abs(fit.coef), abs(other.coef)
-            )
-            if (
-                other.converged
-                and change + fit.shares @ fit.problem.loss.change(fit.resid, shift) < 0
-            ):
+            penalty = fit.problem.penalty.on(slice(None), alpha)
+            change = fit.shares @ fit.problem.loss.change(fit.resid, shift)
+            if other.converged and change + penalty.change(abs(fit.coef), abs(other.coef)) < 0:
                 fit = other
         self.converged &= fit.converged
         return fit
@@ -220,10 +212,8 @@ class Tuner:
         """Tuned on the rows that tau might clip, with stand-ins for each fold's other rows."""
         columns, y, weights = self.problem.columns, self.problem.y, self.weights
         limit = censored_root(y, level, weights) or np.inf
-        pilot = np.linalg.lstsq(
-            gram(columns.T, weights), columns @ (weights * y.clip(-limit, limit))
-        )
-        resid = y - pilot[0] @ columns
+        moment = columns @ (weights * y.clip(-limit, limit))
+        resid = y - np.linalg.lstsq(gram(columns.T, weights), moment)[0] @ columns
         is_far = np.abs(resid) > censored_root(resid, KEPT_LEVELS * level, weights)
         rows, held_out = [np.vstack([columns[:, is_far], y[is_far]]).T], folds * self.sampling
         sizes = [held_out[:, is_far]]
@@ -231,9 +221,8 @@ class Tuner:
             if len(near := np.flatnonzero(fold * ~is_far)):
                 part = np.vstack([np.ones(len(near)), columns.take(near, 1), y[near]]).T
                 rows.append(stand_ins(qr_triangle(part, fold[near]), fold[near].sum()))
-                sizes.append(
-                    np.outer(own, np.full(len(rows[-1]), fold[near].sum() / len(rows[-1])))
-                )
+                each = fold[near].sum() / len(rows[-1])
+                sizes.append(np.outer(own, np.full(len(rows[-1]), each)))
         few, folds = np.vstack(rows).T.copy(), np.hstack(sizes)
         problem, counts = replace(self.problem, columns=few[:-1], y=few[-1]), folds.sum(axis=0)
         tuner = replace(self, problem=problem, counts=counts, sampling=np.ones(len(counts)))
@@ -272,10 +261,8 @@ class Tuner:
             self.tick()
             if pilot is None and fits and tau < mad(fit.resid, fit.shares):
                 pilot = len(fits) - 1
-            inside, spent = (
-                nobs * fit.shares @ fit.problem.loss.psi_deriv(fit.resid),
-                fit.n_selected() + 1,
-            )
+            inside = nobs * fit.shares @ fit.problem.loss.psi_deriv(fit.resid)
+            spent = fit.n_selected() + 1
             if fits and inside - spent < LEAST_ROOM * max(nobs - spent, 1):
                 break
             fits.append(fit)

@@ -66,9 +66,8 @@ class Bootstrap(Grouped):
         n_groups: object = None,
     ) -> Self:
         if scheme is None:
-            scheme = (
-                "cluster" if groups is not None else "pairs" if block_length is None else "block"
-            )
+            scheme = "pairs" if block_length is None else "block"
+            scheme = scheme if groups is None else "cluster"
         check_choice("scheme", scheme, Scheme)
         for option, value, owner in (
             ("groups", groups, "cluster"),

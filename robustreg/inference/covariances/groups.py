@@ -112,9 +112,8 @@ def read_ways(
         effects = [absorbed[given]]
     else:
         effects = [Effect.of(name, [column]) for column in read_labels(data.rows, given, name)]
-    if is_ordered and any(
-        each.levels.inferred_type.startswith(("string", "mixed")) for each in effects
-    ):
+    is_text = any(each.levels.inferred_type.startswith(("string", "mixed")) for each in effects)
+    if is_ordered and is_text:
         raise DataError(
             f"{name} holds text, whose order in time is not known; give numbers or dates"
         )

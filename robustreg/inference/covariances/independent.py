@@ -63,9 +63,8 @@ class Classical(Covariance):
         slope_variance = np.average((curvature - mean_slope) ** 2, weights=weights)
         factor = 1 + design.rank / design.total * slope_variance / mean_slope**2
         squared = None if weights is None else weigh(weights, influence.sampling)
-        meat = influence.variance * (
-            design.gram if squared is None else gram(design.matrix, squared)
-        )
+        products = design.gram if squared is None else gram(design.matrix, squared)
+        meat = influence.variance * products
         if influence.second is not None:
             scores = influence.second.scores
             weighted = weigh(scores, weights) / design.df_resid

@@ -28,9 +28,8 @@ class DriscollKraay(Grouped):
     ) -> Self:
         periods = read_ways(data, time, "time", most=1, is_ordered=True)
         count = int(periods[0].max()) + 1
-        lags = check_count(
-            "maxlags", int(count**0.25) if maxlags is None else maxlags, 0, count - 1
-        )
+        lags = int(count**0.25) if maxlags is None else maxlags
+        lags = check_count("maxlags", lags, 0, count - 1)
         return cls(name=cls.names[0], groups=periods, n_groups=(count,), maxlags=lags)
 
     def matrix(self, influence: Influence) -> Floats:

@@ -55,9 +55,8 @@ class Serial(Covariance):
         if influence.counts is not None:
             rows = rows.repeat(influence.counts.astype(np.intp), axis=0)
         cov = S_hac_simple(rows, nlags=self.maxlags, weights_func=self.weights_of_lags)
-        return (
-            cov * (influence.df_factor if self.use_correction else 1) + influence.lone_covariance()
-        )
+        factor = influence.df_factor if self.use_correction else 1
+        return cov * factor + influence.lone_covariance()
 
     def weights_of_lags(self, maxlags: int) -> Floats:
         return kernel_dict[self.kernel](maxlags) if self.lag_weights is None else self.lag_weights

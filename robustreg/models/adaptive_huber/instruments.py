@@ -62,9 +62,8 @@ class InstrumentedResults(RobustResults):
             share = explained / (explained + fit.mse_resid * fit.df_resid)
             effective = explained / np.sum(products * fit.cov_params()[-count:, -count:])
             conditional = given.fvalue * count / (count - len(own) + 1)
-            rows.append(
-                [test.fvalue, count, test.df_denom, test.pvalue, share, effective, conditional]
-            )
+            joint = [test.fvalue, count, test.df_denom, test.pvalue]
+            rows.append([*joint, share, effective, conditional])
         return np.array(rows, dtype=float)
 
     def anderson_rubin_test(self, values: ArrayLike = 0.0) -> ContrastResults:
@@ -87,10 +86,8 @@ class InstrumentedResults(RobustResults):
         instruments can give two rays, and instruments that contradict one another no piece at all.
         """
         self.require_data("anderson_rubin")
-        alpha, (at, *others) = (
-            check_positive("alpha", alpha, below=1),
-            self._instruments().endogenous,
-        )
+        alpha = check_positive("alpha", alpha, below=1)
+        at, *others = self._instruments().endogenous
         if others:
             raise ValueError(
                 "anderson_rubin gives an interval for one endogenous regressor. With several, test "

@@ -58,7 +58,9 @@ class MeanResults(AdaptiveHuberResults):
         )
 
     @classmethod
-    def fitted(cls, model: RobustModel, start: Floats | None, **choices: Unpack[Choices]) -> Self:
+    def fitted(
+        cls, model: RobustModel, start: Floats | None = None, **choices: Unpack[Choices]
+    ) -> Self:
         level = level_for(model.endog, model.sampling, model.freq_weights)
         fit = fit_mean(model.equations, model.endog, model.sampling, level, start)
         return cls.of_mean(model, fit, **choices)

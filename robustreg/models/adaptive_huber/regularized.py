@@ -67,9 +67,8 @@ def read_settings(
     if not (isinstance(l1_share, Real) and 0 <= l1_share <= 1):
         raise ValueError(f"L1_wt must be a number from 0 to 1, not {l1_share!r}")
     rule, cv = norm.sparse_rule(model.nobs), check_count("cv", cv, 2, 100)
-    is_lepski = (
-        isinstance(rule, Lepski) and mad(model.endog, model.observations.weights.combined()) > 0
-    )
+    combined = model.observations.weights.combined()
+    is_lepski = isinstance(rule, Lepski) and mad(model.endog, combined) > 0
     if is_lepski or (isinstance(rule, Fixed) and not cross_validates):
         needed, purpose = 2, "a fit"
     elif not isinstance(norm, AdaptiveHuber):
@@ -135,18 +134,16 @@ def row_weights(model: RobustModel) -> tuple[Floats, Floats]:
 def estimator(
     model: RobustModel, settings: Settings, rng: Seed, tick: Callable[[], object]
 ) -> SparseEstimator:
-    return SparseEstimator(
-        model.checked_exog, model.endog, *row_weights(model), settings, generator(rng), tick
-    )
+    matrix, (counts, sampling) = model.checked_exog, row_weights(model)
+    return SparseEstimator(matrix, model.endog, counts, sampling, settings, generator(rng), tick)
 
 
 def columns_named(model: RobustModel, names: Sequence[Label], argument: str) -> list[list[int]]:
     """For each name of a column or of a formula's term, the positions of its columns."""
     known = {name: [j] for j, name in enumerate(model.exog_names)}
     if (terms := model.observations.terms) is not None:
-        known |= {
-            term: list(range(at.start, at.stop)) for term, at in terms.info.term_name_slices.items()
-        }
+        spans = terms.info.term_name_slices.items()
+        known |= {term: list(range(at.start, at.stop)) for term, at in spans}
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"{argument} has {listed(unknown)}; the model has {listed(known)}")
     return [known[name] for name in names]
@@ -156,9 +153,8 @@ def _read_penalty_weights(model: RobustModel, given: PenaltyWeights) -> Floats:
     weights: Floats = np.ones(model.exog.shape[1])
     if isinstance(given, Mapping | pd.Series):
         names = list(given.keys())
-        for name, columns in zip(
-            names, columns_named(model, names, "penalty_weights"), strict=True
-        ):
+        found = columns_named(model, names, "penalty_weights")
+        for name, columns in zip(names, found, strict=True):
             weights[columns] = as_sample([given[name]], "penalty_weights")
     elif given is not None:
         values = as_sample(given, "penalty_weights")

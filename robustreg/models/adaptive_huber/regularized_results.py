@@ -18,7 +18,7 @@ from robustreg._typing import Each, Floats, Label
 from robustreg.base.linear_results import LinearResults, RowData, per_row, statistic
 from robustreg.exceptions import InferenceWarning
 from robustreg.inference.huber import skew_scores
-from robustreg.inference.intervals import SkewIntervals
+from robustreg.inference.intervals import LabelledIntervals
 from robustreg.models.adaptive_huber.regularized import columns_named, row_weights
 from robustreg.models.adaptive_huber.results import MAD_WAS_ZERO, second_step_entries
 from robustreg.report.summary import (
@@ -35,6 +35,11 @@ STOPPED_SHORT = (
     "The solver stopped short of the optimality conditions, so do not rely on these estimates. "
     "A larger alpha or tau makes the problem easier."
 )
+APPROXIMATE = (
+    "These intervals are approximate, and take no account of terms having been chosen "
+    "after seeing the data."
+)
+NO_ERRORS = "Penalised estimates have no standard errors; debias() gives approximate ones."
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -136,19 +141,10 @@ class RegularizedResults(LinearResults):
             loss = Huber(max(censored_root(resid, level, counts * sampling), self.tau))
             excess = (resid - loss.psi(resid)).clip(-MOST_EXCESS * loss.c, MOST_EXCESS * loss.c)
             skew = skew_scores(loss.psi(resid), loss.c) + excess
+        rows = self.model.exog, counts, sampling, resid, skew
+        size, is_control = len(self._support), self.penalty_weights == 0
         with progress("debias", len(wanted)) as bar:
-            shifts, errors, allowances = debias(
-                self.model.exog,
-                counts,
-                sampling,
-                resid,
-                skew,
-                loss,
-                len(self._support),
-                self.penalty_weights == 0,
-                wanted,
-                bar.update,
-            )
+            shifts, errors, allowances = debias(*rows, loss, size, is_control, wanted, bar.update)
         index = pd.Index([self.model.exog_names[j] for j in wanted])
         if np.isnan(errors).any():
             warn(
@@ -156,11 +152,8 @@ class RegularizedResults(LinearResults):
                 "or reproduced by the others, or the fit selects as many columns as it has rows inside tau",
                 InferenceWarning,
             )
-        return DebiasedResults(
-            params=pd.Series(self.params[wanted] + shifts, index),
-            bse=pd.Series(errors, index),
-            allowance=allowances,
-        )
+        params, bse = pd.Series(self.params[wanted] + shifts, index), pd.Series(errors, index)
+        return DebiasedResults(params=params, bse=bse, allowance=allowances)
 
     def summary(self, yname: str | None = None, title: str | None = None) -> Summary:
         """The table of the selected terms. It has ``as_html()`` and ``as_latex()``."""
@@ -185,18 +178,13 @@ class RegularizedResults(LinearResults):
             ("Rows clipped:", str(self.n_clipped)),
         ]
         notes = [STOPPED_SHORT] * (not self.converged) + [MAD_WAS_ZERO] * self.mad_was_zero
-        if self._support:
-            notes.append(
-                "Penalised estimates have no standard errors; debias() gives approximate ones."
-            )
+        notes += [NO_ERRORS] * bool(self._support)
         shown = ([] if self.intercept is None else [self.intercept]) + self._support
         rows = [[number(self.params[j])] for j in shown] or [[""]]
         names = [str(self.model.exog_names[j]) for j in shown] or ["(none selected)"]
         title = "Regularized Huber Regression Results" if title is None else title
-        return lay_out(
-            Description(title=title, settings=left, findings=right, notes=notes),
-            Cells(rows=rows, headers=["coef"], names=names),
-        )
+        heading = Description(title=title, settings=left, findings=right, notes=notes)
+        return lay_out(heading, Cells(rows=rows, headers=["coef"], names=names))
 
     @property
     def _support(self) -> list[int]:
@@ -245,31 +233,18 @@ class DebiasedResults:
 
     @property
     def pvalues(self) -> pd.Series:
-        return pd.Series(self._intervals.pvalue(), self.params.index)
+        return self._intervals.pvalue()
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The approximate intervals at level ``1 - alpha``."""
-        return pd.DataFrame(self._intervals.conf_int(alpha), self.params.index)
+        return self._intervals.conf_int(alpha)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table of the debiased coefficients."""
-        table = coefficient_table(self._intervals, alpha, False, list(map(str, self.params.index)))
-        note = (
-            "These intervals are approximate, and take no account of terms having been chosen "
-            "after seeing the data."
-        )
-        return lay_out(
-            Description(
-                title="Debiased Estimates (approximate)", settings=[], findings=[], notes=[note]
-            ),
-            table,
-        )
+        names, title = list(map(str, self.params.index)), "Debiased Estimates (approximate)"
+        heading = Description(title=title, settings=[], findings=[], notes=[APPROXIMATE])
+        return lay_out(heading, coefficient_table(self._intervals.plain, alpha, False, names))
 
     @property
-    def _intervals(self) -> SkewIntervals:
-        return SkewIntervals(
-            effect=self.params.to_numpy(),
-            se=self.bse.to_numpy(),
-            allowance=self.allowance,
-            df=np.inf,
-        )
+    def _intervals(self) -> LabelledIntervals:
+        return LabelledIntervals(self.params, self.bse, self.allowance, df=np.inf)

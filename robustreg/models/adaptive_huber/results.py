@@ -164,7 +164,9 @@ class AdaptiveHuberResults(InstrumentedResults):
         )
 
     @classmethod
-    def fitted(cls, model: RobustModel, start: Floats | None, **choices: Unpack[Choices]) -> Self:
+    def fitted(
+        cls, model: RobustModel, start: Floats | None = None, **choices: Unpack[Choices]
+    ) -> Self:
         rule = choices["given_norm"].rule(model.equations, model.endog, model.freq_weights)
         fit = fit_huber(model.equations, model.endog, rule, choices["method"] != "one-step", start)
         return cls.of(model, fit, **choices)
@@ -172,9 +174,7 @@ class AdaptiveHuberResults(InstrumentedResults):
     def repeated(self, model: RobustModel, clips: bool) -> "AdaptiveHuberResults":
         norm, inference = self.given_norm, self.inference
         if clips:
-            return self.fitted(
-                model, None, method=self.method, given_norm=norm, inference=inference
-            )
+            return self.fitted(model, method=self.method, given_norm=norm, inference=inference)
         return ClassicalResults.of_model(model, replace(inference, interval="wald"))
 
     def troubles(self) -> list[str]:
@@ -441,9 +441,7 @@ class ClassicalResults(AdaptiveHuberResults):
     def of_model(cls, model: RobustModel, inference: Inference) -> Self:
         tau = min(1e8 * float(np.abs(model.endog).max()), 1e308) or 1.0
         norm = FixedHuber(tau)
-        return cls.fitted(
-            model, None, method="one-step", given_norm=norm, inference=inference
-        ).warned()
+        return cls.fitted(model, method="one-step", given_norm=norm, inference=inference).warned()
 
     def describe(self) -> Description:
         is_instrumented = bool(self.model.observations.instruments)

@@ -96,16 +96,19 @@ class FilteredRLM(NormModel):
             )
         _ = self.design  # the errors for too few rows and collinear columns come first
         plan = FilterPlan.read(round(self.nobs), n_remove, whiten, budget, filter_rng)
+        options: Options = {
+            **inference,
+            **lts_options,
+            "use_t": use_t,
+            "start_params": start_params,
+        }
 
         def fit_on(counts: Floats) -> Inner:
-            rows, options = self.observations.with_counts(counts), {**inference, **lts_options}
+            rows = self.observations.with_counts(counts)
             if estimator == "huber":
                 model = AdaptiveHuberRLM(rows, None, self.M or MADHuber())
-                return unwrapped(
-                    model.fit("one-step", use_t=use_t, start_params=start_params, **options)
-                )
-            resistant = LTS(rows, None) if estimator == "lts" else LAD(rows, None)
-            return unwrapped(resistant.fit(use_t=use_t, start_params=start_params, **options))
+                return unwrapped(model.fit("one-step", **options))
+            return unwrapped((LTS if estimator == "lts" else LAD)(rows, None).fit(**options))
 
         copies = _copies(self)
         matrix = self.exog if self.freq_weights is None else self.exog[copies]
@@ -114,9 +117,8 @@ class FilteredRLM(NormModel):
         whole = np.bincount(copies).astype(float)
         counts = 1.0 * np.bincount(copies, found.kept)
         if not counts.all():
-            counts = np.where(
-                needed_rows(self.exog, self.endog, counts > 0, FLAG_IN_SCALES), whole, counts
-            )
+            is_needed = needed_rows(self.exog, self.endog, counts > 0, FLAG_IN_SCALES)
+            counts = np.where(is_needed, whole, counts)
         inner, n_filtered = fit_on(counts), int((whole - counts).sum())
         if n_remove is None and n_filtered:
             resid = np.abs(self.endog - self.exog @ inner.params)

@@ -103,11 +103,8 @@ def fit_for_log(given: Observations, complete: Bools) -> tuple[RobustModel, Bool
     values, slack = data.exog @ relation, STRAY * sizes @ np.abs(relation)
     bounds = values.min() - slack, values.max() + slack
     omitted, bare = [*compress(whole.exog_names, ~columns)], whole.without_data()
-    return (
-        model,
-        keep,
-        replace(dropped, omitted=omitted, whole=bare, relation=relation, bounds=bounds),
-    )
+    dropped = replace(dropped, omitted=omitted, whole=bare, relation=relation, bounds=bounds)
+    return model, keep, dropped
 
 
 def _determined(data: Observations, whole: RobustModel) -> tuple[RobustModel, Bools]:
@@ -136,7 +133,5 @@ def _determined(data: Observations, whole: RobustModel) -> tuple[RobustModel, Bo
         )
     omitted = {*compress(map(str, names), ~columns)}
     terms = data.terms and replace(data.terms, omitted=data.terms.omitted | omitted)
-    data = replace(
-        data, exog=data.exog[:, columns], xnames=[*compress(names, columns)], terms=terms
-    )
-    return PlainModel(data, None), columns
+    exog, xnames = data.exog[:, columns], [*compress(names, columns)]
+    return PlainModel(replace(data, exog=exog, xnames=xnames, terms=terms), None), columns

@@ -11,7 +11,7 @@ from robustreg._arguments import check_positive, listed, warn
 from robustreg._typing import Floats, Label
 from robustreg.exceptions import InferenceWarning
 from robustreg.inference.batch import Batch
-from robustreg.inference.intervals import SkewIntervals
+from robustreg.inference.intervals import LabelledIntervals, SkewIntervals
 from robustreg.multivariate.multitest import adjust
 from robustreg.postestimation.hypotheses import Hypothesis, read_hypothesis
 
@@ -59,12 +59,13 @@ class ManyResults:
 
     @property
     def pvalues(self) -> Table:
-        return self._like_params(self._intervals().pvalue())
+        return self._intervals().pvalue()
 
     def conf_int(self, alpha: float = 0.05) -> tuple[Table, Table]:
         """The intervals' lower ends and upper ends, each shaped as `params`."""
-        bounds = self._intervals().conf_int(alpha)
-        return self._like_params(bounds[..., 0]), self._like_params(bounds[..., 1])
+        own = self._intervals()
+        lower, upper = np.moveaxis(own.plain.conf_int(alpha), -1, 0)
+        return own.labelled(lower), own.labelled(upper)
 
     def test(
         self, hypothesis: Hypothesis, alpha: float = 0.05, method: str = "fdr_bh"
@@ -138,20 +139,6 @@ class ManyResults:
         is_new = np.diff(ranks, prepend=0) > 0
         return contrasts[is_new], null[is_new]
 
-    def _intervals(self) -> SkewIntervals:
-        df = (
-            np.asarray(self.nobs)[:, None] - self.params.shape[1]
-            if self.df is None
-            else np.asarray(self.df)
-        )
-        return SkewIntervals(
-            effect=np.asarray(self.params),
-            se=np.asarray(self.bse),
-            allowance=np.asarray(self.allowance),
-            df=df,
-        )
-
-    def _like_params(self, values: Floats) -> Table:
-        if isinstance(self.params, pd.DataFrame):
-            return pd.DataFrame(values, self.params.index, self.params.columns)
-        return values
+    def _intervals(self) -> LabelledIntervals:
+        df = np.asarray(self.nobs)[:, None] - self.params.shape[1] if self.df is None else self.df
+        return LabelledIntervals(self.params, self.bse, self.allowance, df)

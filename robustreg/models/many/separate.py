@@ -118,8 +118,6 @@ def _fit_alone(
         freedom=estimates.freedom,
         df=estimates.df,
     )
-    found: State = {
-        name: np.array(getattr(fit, name), dtype=float) for name in ("params", *SCALARS)
-    }
+    found: State = {name: np.array(getattr(fit, name), float) for name in ("params", *SCALARS)}
     found |= {"allowance": own.basis @ own.allowance, "converged": fit.converged}
     yield batch, found | {"flagged": fit.exact or fit.mad_was_zero}
