@@ -137,12 +137,10 @@ class HuberNorm(RobustNorm, Stored):
             "Pass it to AdaptiveHuberRLM as M, and read `norm` from the result."
         )
 
-    def rule(
-        self, design: Design, y: Floats, counts: Floats | None
-    ) -> rules.Rule | rules.Refitting:
+    def rule(self, design: Design, y: Floats, counts: Floats | None) -> rules.AnyRule:
         return self._residual_rule(float(design.total), design.n_slopes)
 
-    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
+    def sparse_rule(self, nobs: float) -> rules.AnyRule:
         return self._residual_rule(nobs, 0)
 
 
@@ -166,7 +164,7 @@ class MeanHuber(HuberNorm):
         check_count("n_slopes", n_slopes, 0, len(values) - 1)
         return self.with_tau(censored_root(values, float(level_for(values, None, None))))
 
-    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
+    def sparse_rule(self, nobs: float) -> rules.AnyRule:
         return rules.Censored()
 
 
@@ -276,9 +274,7 @@ class CrossValidatedHuber(HuberNorm):
         self.cv = check_count("cv", cv, 2, 100)
         self.rng = lasting_seed(rng)
 
-    def rule(
-        self, design: Design, y: Floats, counts: Floats | None
-    ) -> rules.Rule | rules.Refitting:
+    def rule(self, design: Design, y: Floats, counts: Floats | None) -> rules.AnyRule:
         if not isinstance(design, Columns):
             raise ValueError(
                 "CrossValidatedHuber needs plain columns, for a fold may hold every row of an absorbed "
@@ -293,7 +289,7 @@ class CrossValidatedHuber(HuberNorm):
         check_expansion(counts, "cross-validation")
         return CrossValidated(assign_folds(design, y, counts, self.cv, generator(self.rng)))
 
-    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
+    def sparse_rule(self, nobs: float) -> rules.AnyRule:
         raise TypeError(
             "A penalised fit cross-validates alpha and cannot take M=CrossValidatedHuber; leave M "
             "out, and tau is set by held-out residuals."
@@ -318,12 +314,10 @@ class LepskiHuber(HuberNorm):
 
     is_classical = True
 
-    def rule(
-        self, design: Design, y: Floats, counts: Floats | None
-    ) -> rules.Rule | rules.Refitting:
+    def rule(self, design: Design, y: Floats, counts: Floats | None) -> rules.AnyRule:
         return Lepski()
 
-    def sparse_rule(self, nobs: float) -> rules.Rule | rules.Refitting:
+    def sparse_rule(self, nobs: float) -> rules.AnyRule:
         return Lepski()
 
 

@@ -201,9 +201,9 @@ def test_a_coefficient_that_one_cluster_decides_has_no_error(data, method, group
 
 
 def test_a_dummy_for_every_cluster_leaves_the_slope_its_error(data):
-    options = {"cov_type": "CR1", "cov_kwds": {"groups": "year"}}
-    found = adaptive_huber("y ~ x + C(year)", split(data)).fit(**options)
-    assert_same_fit(found, smf.adaptive_huber("y ~ x + C(year)", data).fit(**options))
+    found, _ = assert_equals_in_memory(
+        "y ~ x + C(year)", data, "adaptive", "CR1", {"groups": "year"}
+    )
     assert found.bse.dropna().index.tolist() == ["x"]
 
 

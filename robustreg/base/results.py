@@ -239,8 +239,11 @@ class RobustResults(TermTests, Tables, LinearResults, LikelihoodModelResults):
         self.require_data("get_robustcov_results")
         interval = self.interval if interval is None else interval
         request = Request(cov_type, cov_kwds, interval, self.use_t if use_t is None else use_t)
+        return self.with_inference(request).wrapped()
+
+    def with_inference(self, request: Request) -> Self:
         inference = self.accepted(request).read(self.model.observations)
-        return self.altered(inference=inference, known={}).wrapped()
+        return self.altered(inference=inference, known={})
 
     # Terms and variables.
 

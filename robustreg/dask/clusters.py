@@ -7,6 +7,7 @@ import pandas as pd
 
 from robustreg._data.effects import Effect
 from robustreg._solvers.linalg.conditioning import qr_triangle
+from robustreg._solvers.linalg.reduction import stand_ins
 from robustreg._typing import Floats
 from robustreg.dask.partitions import Source
 from robustreg.exceptions import DataError
@@ -43,8 +44,8 @@ def clustered(
             raise DataError(SINGLE_CLUSTER.format("groups"))
         if len(suspects := sums.index[sums.iloc[:, -1] > SUSPECT]):
             rows = _condensed_rows(source, name, suspects)
-            matrix = rows.to_numpy() @ whole.design.basis
-            design = replace(whole.design, matrix=matrix, weights=None)
+            counts, matrix = rows[0].to_numpy(), rows.to_numpy()[:, 1:] @ whole.design.basis
+            design = replace(whole.design, matrix=matrix, weights=counts)
             hats.append(ClusterHats(design, rows.index.factorize()[0]))
     covariance = replace(covariance, n_groups=tuple(map(len, ways)))
     scores = [each.to_numpy()[:, :-1] for each in ways + [cells] * (len(ways) - 1)]
@@ -53,26 +54,27 @@ def clustered(
 
 
 def _condensed_rows(source: Source, name: str, suspects: pd.Index) -> pd.DataFrame:
-    """For each suspect, a few rows with the cross-products of its own. They take one more pass."""
+    """For each suspect, a few rows ``[count, z]`` with its own rows' moments. They take one more pass."""
 
     def condensed(*parts: pd.DataFrame) -> pd.DataFrame:
         clusters = pd.concat(parts).groupby(level=0)
-        roots = {k: pd.DataFrame(_root(rows.to_numpy())) for k, rows in clusters}
-        return pd.concat(roots).droplevel(1)
+        few = {k: pd.DataFrame(_stand_ins(rows.to_numpy())) for k, rows in clusters}
+        return pd.concat(few).droplevel(1)
 
     def step(rows: Floats, labels: pd.DataFrame, number: int) -> pd.DataFrame | None:
         own = Effect.of("groups", [labels[name]])
         which = suspects.get_indexer(own.levels)[own.codes]
         at = np.flatnonzero(which >= 0)
-        return condensed(pd.DataFrame(rows[at, :-1], which[at])) if len(at) else None
+        counted = np.column_stack([np.ones(len(at)), rows[at, :-1]])
+        return condensed(pd.DataFrame(counted, which[at])) if len(at) else None
 
     return source.over_rows(step, condensed)
 
 
-def _root(rows: Floats) -> Floats:
-    """No more rows than there are columns in use, which among many dummies are few."""
-    used = np.flatnonzero(rows.any(axis=0))
-    root = np.zeros((max(len(used), 1), rows.shape[1]))
-    if len(used):
-        root[:, used] = qr_triangle(rows[:, used])
-    return root
+def _stand_ins(rows: Floats) -> Floats:
+    """As many as there are columns in use, which among many dummies are few."""
+    counts, used = rows[:, 0], np.flatnonzero(rows.any(axis=0))[1:]
+    triangle = qr_triangle(np.column_stack([np.ones(len(rows)), rows[:, used]]), counts)
+    few = np.zeros((len(triangle), rows.shape[1]))
+    few[:, 0], few[:, used] = counts.sum() / len(few), stand_ins(triangle, counts.sum())
+    return few

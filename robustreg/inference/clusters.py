@@ -25,7 +25,8 @@ MANY_CLUSTERS, TINY_LEVERAGE = 5000, 2e-3
 MOST_DUMMY_CELLS = 5 * 10**7
 # A direction with this much leverage in one cluster is decided by it...
 DECIDED = 1 - 1e-8
-# ...which takes at least this much from the slopes alone, even where effects cross the clusters.
+# ...and where effects cross the clusters, it is looked for in those with this much on the slopes.
+# The others can hide no more than that share of a slope's variance.
 SUSPECT = 0.2
 # A share of a direction, or of a column, below this is rounding error.
 ROUNDING = 1e-6

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
+from robustreg._solvers.huber.rules import AnyRule, Censored, Fixed, Mad, Refitting, Rule
 from robustreg._solvers.huber.search import Solution
 from robustreg._solvers.huber.solve import solve
 from robustreg._solvers.linalg.columns import Columns, Constant
@@ -38,7 +38,7 @@ class HuberFit(NamedTuple):
 def fit_huber(
     design: Design,
     y: Floats,
-    rule: Rule | Refitting,
+    rule: AnyRule,
     second_step: bool,
     start: Floats | None = None,
     tau: Each | None = None,
@@ -47,15 +47,8 @@ def fit_huber(
     if isinstance(rule, Refitting):
         rule = rule.choose(design, y)
     first, mad_was_zero = _first_step(design, y, rule, start, tau)
-    fit = HuberFit(
-        params=first.params,
-        resid=first.resid,
-        tau=first.tau,
-        converged=first.converged,
-        exact=first.exact,
-        tau_grid=rule.grid if isinstance(rule, Fixed) else None,
-        mad_was_zero=mad_was_zero,
-    )
+    grid = rule.grid if isinstance(rule, Fixed) else None
+    fit = HuberFit(**first._asdict(), tau_grid=grid, mad_was_zero=mad_was_zero)
     if not second_step or design.constant is None:
         return fit
     second = correct_intercept(first.resid, design.weights, design.total)
@@ -90,7 +83,7 @@ def _first_step(
 
 
 def refit_huber(
-    batch: Columns, resid: Floats, rule: Rule | Refitting, tau: float, correction: float | None
+    batch: Columns, resid: Floats, rule: AnyRule, tau: float, correction: float | None
 ) -> tuple[Floats, Bools]:
     """Repeat a fit under a batch of weights: the change in coefficients, and which converged.
 

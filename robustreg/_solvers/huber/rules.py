@@ -68,6 +68,10 @@ class Refitting:
         return self
 
 
+# Either way to choose tau.
+AnyRule = Rule | Refitting
+
+
 @dataclass
 class Fixed(Rule, Equation):
     """`grid` holds the taus that this one was chosen from, if it was."""

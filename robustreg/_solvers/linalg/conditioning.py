@@ -32,24 +32,18 @@ def working_design(matrix: Floats, weights: Floats | None = None) -> Columns:
     total = len(matrix) if weights is None else weights.sum()
     products = gram(matrix, weights)
     constant = _explicit_constant(matrix)
-    if _is_well_conditioned(products):
-        sizes = np.sqrt(products.diagonal() / total)
-        design = Columns(
-            matrix=matrix,
-            weights=weights,
-            total=total,
-            gram=products,
-            constant=constant,
-            sizes=sizes,
-        )
-    else:
-        design = _orthogonalised(matrix, weights, total, constant)
+    sizes = np.sqrt(products.diagonal() / total)
+    given = design = Columns(
+        matrix=matrix, weights=weights, total=total, gram=products, constant=constant, sizes=sizes
+    )
+    if not _is_well_conditioned(products):
+        design = _orthogonalised(given, constant)
     if constant is None and (constant := _implicit_constant(matrix, design)) is not None:
         if design.to_user is None:
             design = replace(design, constant=constant)
         else:
             del design  # one copy at a time
-            design = _orthogonalised(matrix, weights, total, constant)
+            design = _orthogonalised(given, constant)
     return design
 
 
@@ -96,12 +90,10 @@ def constant_among(matrix: Floats, used: Bools, sizes: Floats) -> Floats | None:
     return constant if np.abs(matrix @ constant - 1).max() < 1e-12 else None
 
 
-def _orthogonalised(
-    matrix: Floats, weights: Floats | None, total: float, constant: Floats | None
-) -> Columns:
+def _orthogonalised(given: Columns, constant: Floats | None) -> Columns:
     """A centred and scaled copy with the constant first, rotated if that is not enough."""
-    n_rows, n_columns = matrix.shape
-    work = np.array(matrix, order="F")
+    work, weights = np.array(given.matrix, order="F"), given.weights
+    n_rows, n_columns = work.shape
     to_user = np.eye(n_columns)
     sizes = np.array([_root_mean_square(column) for column in work.T])
     order = np.arange(n_columns)
@@ -124,24 +116,16 @@ def _orthogonalised(
     products = gram(work, weights)
     rotate = not _is_well_conditioned(products)
     triangle = qr_triangle(work, weights) if rotate else np.linalg.cholesky(products).T
-    triangle /= np.sqrt(total)
+    triangle /= np.sqrt(given.total)
     _require_full_rank(triangle, to_user * sizes[:, None], order)
-    working_constant = None if constant is None else np.eye(n_columns)[0]
+    ones = None if constant is None else np.eye(n_columns)[0]
     if rotate:
         triangle[0] /= triangle[0, 0]  # the first column stays as it is
         inverse = np.linalg.inv(triangle)
         for rows in blocks(n_rows, n_columns):
             work[rows] = work[rows] @ inverse
         to_user, products = to_user @ inverse, gram(work, weights)
-    return Columns(
-        matrix=work,
-        weights=weights,
-        total=total,
-        gram=products,
-        constant=working_constant,
-        sizes=sizes,
-        to_user=to_user,
-    )
+    return replace(given, matrix=work, gram=products, constant=ones, sizes=sizes, to_user=to_user)
 
 
 def _root_mean_square(column: Floats) -> float:

@@ -11,7 +11,7 @@ from robustreg._solvers import losses
 from robustreg._solvers.huber.censored import count_untied, mean_level
 from robustreg._solvers.huber.fit import correct_intercept
 from robustreg._solvers.huber.lepski import Lepski
-from robustreg._solvers.huber.rules import Censored, Fixed, Mad, Refitting, Rule
+from robustreg._solvers.huber.rules import AnyRule, Censored, Fixed, Mad
 from robustreg._solvers.order import mad, median
 from robustreg._solvers.sparse.penalties import DEFAULT_GAMMA, PenaltyName, make_penalty
 from robustreg._solvers.sparse.problem import Fit, Problem, follow, move_to, standardise
@@ -24,7 +24,7 @@ LossName = Literal["huber", "tukey", "cauchy"]
 class Settings(NamedTuple):
     """`weights` multiply each column's penalty. `by_halves` asks for the paper's refitted tau."""
 
-    rule: Rule | Refitting
+    rule: AnyRule
     by_halves: bool
     penalty: PenaltyName
     gamma: float

@@ -32,7 +32,6 @@ class Replicates(NamedTuple):
 
     changes: Floats
     n_lost_level: int
-    n_failed: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,14 +101,15 @@ class Bootstrap(Grouped):
         return entries + [("Block length:", str(self.block_length))] * (self.scheme == "block")
 
     def uncertainty(self, influence: Influence, refit: Refit) -> Uncertainty:
-        found = self.replicate(influence, refit)
-        if found.n_failed:
-            warn(self.NOTES["failed"].format(found.n_failed), InferenceWarning)
-        cov = np.atleast_2d(np.cov(found.changes.T))
-        remarks = {"lost": found.n_lost_level, "failed": found.n_failed}
-        return self.uncertainty_from(influence, cov, found.changes, **remarks)
+        parts = self.replicate(influence, refit)
+        changes = np.concatenate([part.changes for part in parts])
+        lost, failed = sum(part.n_lost_level for part in parts), self.n_boot - len(changes)
+        if failed:
+            warn(self.NOTES["failed"].format(failed), InferenceWarning)
+        cov = np.atleast_2d(np.cov(changes.T))
+        return self.uncertainty_from(influence, cov, changes, lost=lost, failed=failed)
 
-    def replicate(self, influence: Influence, refit: Refit) -> Replicates:
+    def replicate(self, influence: Influence, refit: Refit) -> list[Replicates]:
         from joblib import Parallel, delayed
 
         design, counts = influence.design, influence.counts
@@ -127,7 +127,7 @@ class Bootstrap(Grouped):
             lone = rng.standard_normal((size, len(lone_effects))) @ lone_effects
             changes = (changes.T / influence.unit + lone)[converged]
             n_lost = int(np.count_nonzero(np.asarray(batch.lost)))
-            return Replicates(changes=changes, n_lost_level=n_lost, n_failed=size - len(changes))
+            return Replicates(changes=changes, n_lost_level=n_lost)
 
         keep_temporaries()
         # The batches, and each one's random stream, depend on the data's shape and not on n_jobs.
@@ -139,14 +139,10 @@ class Bootstrap(Grouped):
         workers = Parallel(self.n_jobs, require="sharedmem", return_as="generator")
         parts: list[Replicates] = []
         with progress("bootstrap", self.n_boot) as bar:
-            for part in workers(delayed(run)(*job) for job in jobs):
+            for part, size in zip(workers(delayed(run)(*job) for job in jobs), sizes, strict=True):
                 parts.append(part)
-                bar.update(len(part.changes) + part.n_failed)
-        return Replicates(
-            changes=np.concatenate([part.changes for part in parts]),
-            n_lost_level=sum(part.n_lost_level for part in parts),
-            n_failed=sum(part.n_failed for part in parts),
-        )
+                bar.update(size)
+        return parts
 
     def draw(
         self, rng: np.random.Generator, size: int, n_rows: int, counts: Floats | None

@@ -11,7 +11,7 @@ from scipy import special
 from robustreg._arguments import Seed, check_count, generator, warn
 from robustreg._solvers.huber.censored import count_untied
 from robustreg._solvers.huber.fit import HuberFit, fit_huber, refit_huber
-from robustreg._solvers.huber.rules import Fixed, Refitting, Rule
+from robustreg._solvers.huber.rules import AnyRule, Fixed
 from robustreg._solvers.huber.solve import solve
 from robustreg._solvers.linalg.columns import Columns, Constant, Refitted
 from robustreg._solvers.linalg.design import Design
@@ -314,7 +314,7 @@ class AdaptiveHuberResults(InstrumentedResults):
         return with_second_step(influence, self.resid, self.tau_intercept)
 
     @cached_property
-    def _rule(self) -> Rule | Refitting:
+    def _rule(self) -> AnyRule:
         norm = self.norm if self.mad_was_zero else self.given_norm
         return norm.rule(self.model.equations, self.model.endog, self.model.freq_weights)
 

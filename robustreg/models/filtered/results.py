@@ -7,9 +7,9 @@ import numpy as np
 
 from robustreg._storage import Stored
 from robustreg._typing import Bools, Floats
-from robustreg.base.linear_results import per_row, statistic, unwrapped
+from robustreg.base.linear_results import per_row, statistic
 from robustreg.base.results import RobustResults
-from robustreg.inference.intervals import Interval
+from robustreg.inference.covariances.base import Request
 from robustreg.inference.uncertainty import Uncertainty
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.models.resistant.results import ResistantResults
@@ -98,18 +98,11 @@ class FilteredResults(RobustResults):
     def uncertainty(self) -> Uncertainty:
         return Uncertainty.unknown(len(self.params)) if self.postprocess else self.inner.uncertainty
 
-    def get_robustcov_results(
-        self,
-        cov_type: str = "HC1",
-        use_t: bool | None = None,
-        interval: Interval | None = None,
-        **cov_kwds: object,
-    ) -> Self:
-        """The same estimates with another covariance. The keywords are those of ``cov_kwds``."""
+    def with_inference(self, request: Request) -> Self:
         if self.postprocess:
             raise ValueError(NO_ERRORS)
-        inner = unwrapped(self.inner.get_robustcov_results(cov_type, use_t, interval, **cov_kwds))
-        return self.altered(inner=inner, inference=inner.inference, known={}).wrapped()
+        inner = self.inner.with_inference(request)
+        return self.altered(inner=inner, inference=inner.inference, known={})
 
     def surface(self) -> Surface:
         return self.inner.surface()._replace(estimates=self.estimates())
