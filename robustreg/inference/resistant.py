@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from robustreg._solvers.linalg.columns import LEAST_CURVATURE, Columns
-from robustreg._solvers.linalg.sums import gram, quadratic_form, weigh
+from robustreg._solvers.linalg.sums import gram, weigh
 from robustreg._solvers.losses import TUKEY_95, Tukey
 from robustreg._solvers.order import NORMAL_QUARTILE, quantiles
 from robustreg._solvers.resistant.criteria import TUKEY_50
@@ -120,7 +120,7 @@ def mm_influence(rows: Residuals, start_resid: Floats, as_seen: bool) -> Influen
     room = Tukey(TUKEY_50).room(rows._replace(resid=start_resid).scaled())
     response = weigh(6 * room**2 * (1 - room), design.weights).sum()
     second = SecondScore(
-        scores=0.5 - room**3,
+        scores=0.5 - room**2 * room,
         effect=-influence.bread @ design.moment(weigh(seen * scaled, design.weights)) / response,
         mix=np.eye(design.rank),
         # The mean loss is a half less p / 2n, which the scores' squares would count as variance.
@@ -153,7 +153,7 @@ def _redescending(rows: Residuals, weights: Floats, seen: Floats, remote: float)
     design, scaled = rows.design, rows.scaled()
     psi, kept = scaled * weights, rows.influence(scaled * weights, weights)
     room = np.maximum(1 - kept.leverage, LEAST_CURVATURE)
-    reach = quadratic_form(design.matrix, kept.hessian) / room
+    reach = kept.distances / room
     is_telling = reach <= remote * reach[weights > 0].max() * (1 + LEAST_CURVATURE)
     is_telling &= np.abs(scaled) <= ONE_SIDED * max(min(scaled.max(), -scaled.min()), 1)
     typical = np.where(kept.lone, NORMAL_QUARTILE, scaled / np.sqrt(room))
@@ -167,7 +167,7 @@ def _redescending(rows: Residuals, weights: Floats, seen: Floats, remote: float)
     expected *= min(total(seen) / total(expected), 1)
     variance = total(psi * psi) / total(weights)
     carried = design.matrix @ rows.influence(psi, expected).bread
-    errors = variance * np.vecdot(carried @ kept.hessian, carried)
+    errors = variance * np.einsum("ij,ij->i", carried @ kept.hessian, carried)
     curvature = expected + (seen - expected) / (1 + errors / TRUSTED_ERROR**2)
     curvature = curvature if rows.is_positive(curvature) else expected
     return _pooled(rows.influence(psi, curvature), variance)

@@ -38,7 +38,7 @@ def _features(exog: Floats, weights: Floats) -> Floats:
     used = np.flatnonzero(weights)
     uneven = weights[used] if np.ptp(weights[used]) else None
     features = [np.ones(len(exog))]
-    for column in np.ascontiguousarray(exog.T):
+    for column in filter(np.ptp, np.ascontiguousarray(exog.T)):
         deviations = column - median(column.take(used), uneven)
         sizes = np.abs(deviations)
         if typical := median(sizes.take(used), uneven):
@@ -56,7 +56,7 @@ def _log_scale(features: Floats, weights: Floats, resid: Floats) -> Floats:
         moment = np.zeros(len(slopes))
         for rows in blocks(len(resid), len(slopes) + TEMPORARIES):
             # Twice the loss's excess over a half, which is about Newton's step for normal errors.
-            room = Tukey(TUKEY_50).room(resid[rows] * np.exp(features[rows] @ -slopes))
+            room = Tukey(TUKEY_50).room(resid[rows] * np.exp(features[rows].dot(-slopes)))
             moment += ((1 - 2 * room * room * room) * weights[rows]) @ features[rows]
         slopes += inverse @ moment
-    return (features @ slopes).clip(-STEPS, STEPS)
+    return features.dot(slopes).clip(-STEPS, STEPS)

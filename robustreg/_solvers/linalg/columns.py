@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dgesv
 
 from robustreg._solvers.linalg.design import EPS, EVERY, Design, Sums
 from robustreg._solvers.linalg.effects import Effects
-from robustreg._solvers.linalg.sums import gram, pick, quadratic_form
+from robustreg._solvers.linalg.sums import SMALL_HESSIAN, gram, pick, quadratic_form
 from robustreg._typing import Bools, Each, Flags, Floats, Ints, Picked
 
 # This share of the full curvature keeps a singular Hessian solvable, and is lost in rounding.
@@ -19,8 +19,6 @@ RIDGE = 1e-13
 LEAST_CURVATURE = 1e-9
 # A pivot this small, where 1 is the whole sample's, is worth an eigendecomposition.
 SUSPECT_PIVOT = 0.1
-# Up to this many cells, NumPy's checks cost more than the solving, and LAPACK starts no threads.
-SMALL_HESSIAN = 400
 
 
 @lru_cache(maxsize=2)

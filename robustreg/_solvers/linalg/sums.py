@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from robustreg._typing import Bools, Floats, Ints, Picked
 
 BLOCK_CELLS = 2**17
 # With more columns than this for each weighting, a batch does not pay for the columns' products.
 COLUMNS_PER_WEIGHTING = 16
+# Up to this many cells, NumPy's checks cost more than the solving, and LAPACK starts no threads.
+SMALL_HESSIAN = 400
 
 
 def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
@@ -64,6 +67,10 @@ def gram(matrix: Floats, weights: Floats | None = None) -> Floats:
 
 def whitening(products: Floats) -> Floats:
     """The basis in which columns with these cross-products are orthonormal."""
+    if products.size <= SMALL_HESSIAN:
+        root, failed = dpotrf(products)
+        if not failed:
+            return dtrtri(root)[0]
     return np.linalg.inv(np.linalg.cholesky(products)).T
 
 
