@@ -52,14 +52,15 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     _model: ClassVar[type[RobustModel]]
     _method: ClassVar[str] = "fit"
+    fit_intercept: bool
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model."""
         matrix, endog = validate_data(self, X, y, y_numeric=True, dtype=np.float64)
-        options = self.get_params(deep=False)
-        has_intercept = check_flag("fit_intercept", options.pop("fit_intercept"))
+        has_intercept = check_flag("fit_intercept", self.fit_intercept)
         if len(endog) < 2:
             raise DataError("1 sample is too few to fit")
+        options = {k: v for k, v in self.get_params(deep=False).items() if k != "fit_intercept"}
         given = {name: options.pop(name) for name in ("M", "family") if name in options}
         penalties = options.get("penalty_weights", ())
         is_by_position = not hasattr(penalties, "keys") and np.shape(penalties) == matrix.shape[1:]

@@ -207,6 +207,12 @@ def test_a_dummy_for_every_cluster_leaves_the_slope_its_error(data):
     assert found.bse.dropna().index.tolist() == ["x"]
 
 
+def test_dummies_for_only_some_clusters_are_named(data):
+    formula = "y ~ x + I(1.0 * (year == 0)) + I(1.0 * (year == 1)) + I(1.0 * (year == 2))"
+    found, _ = assert_equals_in_memory(formula, data, "adaptive", "CR1", {"groups": "year"})
+    assert "(year == 2))': one cluster decides" in found.summary().extra_txt
+
+
 def test_clusters_spelt_differently_in_two_partitions(data):
     def labelled(first, later):
         names = np.where(data.firm == 0, np.where(data.index < 7000, first, later), data.firm)

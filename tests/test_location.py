@@ -138,3 +138,12 @@ def test_order_statistics_treat_weights_as_repeats(seed, tied):
         assert_allclose(mad(values, weights), stats.median_abs_deviation(repeated, scale="normal"))
         wanted = np.quantile(repeated, levels, method="weibull")
         assert_allclose(quantiles(values, levels, weights), wanted, atol=1e-12)
+
+
+def test_a_series_of_null_values_goes_by_its_labels():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
+    result = rr.adaptive_mean(data + np.array([0, 5]))
+    found = result.pvalue(pd.Series({"b": 5.0, "a": 0.0}))
+    assert_allclose(found[["a", "b"]], [rr.adaptive_mean(data[k]).pvalue() for k in "ab"])
+    with pytest.raises(ValueError, match="same labels"):
+        result.pvalue(pd.Series({"a": 0.0, "c": 5.0}))

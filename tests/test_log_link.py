@@ -358,3 +358,13 @@ def test_diagnostics_are_those_of_the_link(costs, family):
     drawn = rr.graphics.plot_diagnostics(fit).axes[2].lines[1]
     assert_allclose(drawn.get_xdata(), fit.get_influence().hat_matrix_diag[fit.clipped])
     plt.close("all")
+
+
+@pytest.mark.parametrize("formula", ["c ~ x | g", "c ~ x"])
+def test_a_replicate_of_zeros_alone_counts_as_failed(formula):
+    data = pd.DataFrame({"x": np.arange(12.0), "g": np.arange(12) % 2, "c": 0})
+    data.loc[[4, 7], "c"] = 3, 2
+    fit = smf.adaptive_glm(formula, data).fit("bootstrap", {"n_boot": 50})
+    with pytest.warns(rr.exceptions.InferenceWarning, match="did not converge"):
+        assert np.isfinite(fit.bse).all()
+    assert 2 < len(fit.replicates) < 50

@@ -184,3 +184,9 @@ def test_contrasts_and_columns_may_be_given_by_name(frame):
     fit = smf.adaptive_huber(FORMULA, frame).fit()
     assert_allclose(fit.t_test(pd.Series({"z": 1, "x": -1})).pvalue, fit.t_test("z = x").pvalue)
     assert_allclose(fit.cov_params(column="x"), fit.bse["x"] ** 2)
+
+
+def test_a_frame_as_cov_p_goes_by_its_labels(boston):
+    fit = smf.adaptive_huber("crime ~ rooms + dist", boston).fit()
+    test = fit.t_test("dist", cov_p=fit.cov_params().iloc[::-1, ::-1])
+    assert_allclose(test.sd, fit.bse["dist"])

@@ -202,3 +202,11 @@ def test_format_1_keeps_its_plain_joint_tests():
 def test_published_paths_import(name):
     module, _, attribute = f"robustreg.{name}".rpartition(".")
     assert getattr(importlib.import_module(module), attribute).__name__ == attribute
+
+
+def test_renamed_coefficients_outlast_the_data(boston):
+    model = smf.adaptive_huber("crime ~ rooms", boston)
+    model.exog_names[:] = ["base", "size"]
+    fit = model.fit()
+    fit.remove_data()
+    assert_allclose(fit.t_test("size = 0").effect, fit.params["size"])

@@ -96,3 +96,11 @@ for line in ["import robustreg.sklearn", "import robustreg.dask", plot]:
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert output.stdout.count("pip install") == 3
+
+
+def test_a_subclass_may_fix_a_parameter(boston):
+    class ThroughOrigin(ours.AdaptiveHuberRegressor):
+        def __init__(self):
+            super().__init__(fit_intercept=False)
+
+    assert ThroughOrigin().fit(boston[["rooms"]], boston["value"]).intercept_ == 0

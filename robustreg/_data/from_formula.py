@@ -43,8 +43,9 @@ def from_formula(
     table = Table(weighted, given.extras)
     parts = split(formula) if isinstance(formula, str) and "|" in formula else Parts(model="")
     is_absorbing = bool(parts.effects)
-    added = f" + ({parts.endogenous}) + ({parts.instruments})" if parts.instruments else ""
-    factors, terms = parse(parts.model + added or formula, table, namespace)
+    joined = f"{parts.model} + ({parts.endogenous}) + ({parts.instruments})"
+    whole = joined if parts.instruments else parts.model or formula
+    factors, terms = parse(whole, table, namespace)
     terms, endogenous, excluded = by_role(terms, parts) if parts.instruments else (terms, [], [])
     effects = _read_effects(parts.effects, table, namespace) if is_absorbing else []
 

@@ -10,7 +10,7 @@ import pandas as pd
 from robustreg._arguments import check_choice, check_count, listed, warn
 from robustreg._data.arrays import as_floats, require_finite, surely_finite, to_pandas
 from robustreg._solvers.linalg.sums import blocks, keep_temporaries
-from robustreg._typing import Bools, Floats
+from robustreg._typing import Bools, Floats, Picked
 from robustreg.exceptions import DataError, DegenerateFitWarning
 
 NanPolicy = Literal["propagate", "omit", "raise"]
@@ -76,3 +76,12 @@ class Variables:
 
     def _names(self) -> pd.Index:
         return pd.RangeIndex(self.values.shape[1]) if self.labels is None else self.labels
+
+
+def matching(wanted: pd.Index | None, labels: pd.Index | None, name: str) -> Picked:
+    """Where each of x's variables is in another argument. Without labels, they go by position."""
+    if labels is None or wanted is None or labels.equals(wanted):
+        return slice(None)
+    if not labels.is_unique or not wanted.isin(labels).all():
+        raise DataError(f"{name} must have the same labels as x, each of them once")
+    return labels.get_indexer(wanted)

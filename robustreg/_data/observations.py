@@ -135,14 +135,14 @@ class Observations:
             instruments=self.instruments and self.instruments.where(keep),
         )
 
-    def without_rows(self) -> "Observations":
+    def without_rows(self, names: list[Hashable]) -> "Observations":
         """All that codes new data, and nothing about any row."""
         nothing: Any = None
         return replace(
             self,
             endog=nothing,
             exog=nothing,
-            xnames=self.names,
+            xnames=names,
             rows=Rows(0, None if self.rows.given_index is None else pd.RangeIndex(0)),
             weights=Weights(sampling=None if self.weights.sampling is None else np.zeros(0)),
             effects=tuple(replace(each, codes=each.codes[:0].copy()) for each in self.effects),

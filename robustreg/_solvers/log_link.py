@@ -16,7 +16,7 @@ from robustreg._solvers.huber.rules import Fixed
 from robustreg._solvers.huber.search import Solution
 from robustreg._solvers.huber.solve import solve
 from robustreg._solvers.linalg.absorbed import Absorbed, Plain
-from robustreg._solvers.linalg.columns import RIDGE, Columns
+from robustreg._solvers.linalg.columns import RIDGE, Columns, Refitted
 from robustreg._solvers.linalg.design import EVERY
 from robustreg._solvers.linalg.sums import pick, weigh
 from robustreg._typing import Each, Floats, Picked
@@ -119,9 +119,11 @@ class LogLinear:
             exact=np.abs(np.append(np.delete(fit.resid, fit.rows), fit.pulled)).max() < TOLERANCE,
         )
 
-    def refit(self, drawn: Columns, rows: Picked, linear: Floats) -> MeanFit:
+    def refit(self, drawn: Columns, rows: Picked, linear: Floats) -> Refitted:
         """The coefficients' change from the fit `linear` under the weights of the `drawn` rows."""
         weights, y = np.asarray(drawn.weights), self.y[rows]
+        if not y.any():  # no finite coefficients fit zeros alone
+            return Solution(params=np.zeros(len(drawn.gram)), tau=0.0, resid=y, converged=False)
         sampling = pick(self.sampling, rows)
         counts = weights if sampling is None else weights / sampling
         design: Plain = drawn

@@ -267,7 +267,7 @@ class RobustModel(LikelihoodModel, Stored):
 
     def without_data(self) -> Self:
         """A copy that can code new data, and holds nothing about any row."""
-        return copy.copy(self)._hold(self.observations.without_rows())
+        return copy.copy(self)._hold(self.observations.without_rows(self.exog_names))
 
     def state(self) -> State:
         """The observations, and attributes such as `M` or those of a user's subclass."""

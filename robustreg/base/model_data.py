@@ -49,7 +49,7 @@ class Data(ModelData):
 
     @cached_property
     def orig_endog(self) -> Labelled:
-        return self.wrap_output(self.endog, "rows")
+        return self.attach_rows(self.endog)
 
     @cached_property
     def orig_exog(self) -> Labelled:
@@ -57,17 +57,29 @@ class Data(ModelData):
             return self.exog
         return pd.DataFrame(self.exog, self.row_labels, self.xnames, copy=False)
 
+    def attach_columns(self, result: Floats | None) -> Labelled:
+        if not self.is_labelled or result is None:
+            return result
+        return (pd.Series if result.ndim == 1 else pd.DataFrame)(
+            result, self.param_names, copy=True
+        )
+
+    def attach_cov(self, result: Floats | None) -> Labelled:
+        if not self.is_labelled or result is None or result.shape != (len(self.xnames),) * 2:
+            return result
+        return pd.DataFrame(result, self.param_names, self.param_names, copy=True)
+
+    def attach_rows(self, result: Floats | None) -> Labelled:
+        if not self.is_labelled or result is None:
+            return result
+        return pd.Series(result, self.row_labels, copy=True)
+
+    def attach_replicates(self, result: Floats | None) -> Labelled:
+        if not self.is_labelled or result is None:
+            return result
+        return pd.DataFrame(result, columns=self.param_names, copy=True)
+
     def wrap_output(
         self, obj: Floats | None, how: str = "columns", names: object = None
     ) -> Labelled:
-        """`how` is "rows", "columns", "cov" or "replicates"."""
-        if not self.is_labelled or obj is None:
-            return obj
-        if how == "rows":
-            return pd.Series(obj, self.row_labels, copy=True)
-        if how == "columns":
-            return (pd.Series if obj.ndim == 1 else pd.DataFrame)(obj, self.param_names, copy=True)
-        if how == "replicates":
-            return pd.DataFrame(obj, columns=self.param_names, copy=True)
-        is_whole = obj.shape == (len(self.xnames),) * 2
-        return pd.DataFrame(obj, self.param_names, self.param_names, copy=True) if is_whole else obj
+        return getattr(self, f"attach_{how}")(obj)

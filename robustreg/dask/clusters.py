@@ -36,7 +36,8 @@ def clustered(
     source: Source, covariance: Clustered, whole: Influence, cells: pd.DataFrame
 ) -> tuple[Clustered, Uncertainty]:
     """The covariance, which now knows its clusters, and its result from every row's `cells`."""
-    ways, hats = [by_levels(cells, [way]) for way in range(len(source.groups))], []
+    ways = [by_levels(cells, [way]) for way in range(len(source.groups))]
+    hats, n_groups = [], []  # of the ways that have suspects
     for name, sums in zip(source.groups, ways, strict=True):
         if not isinstance(source.frame[name].dtype, pd.CategoricalDtype):
             Effect.of("groups", [sums.index.to_series()])  # spellings may differ between partitions
@@ -47,10 +48,11 @@ def clustered(
             counts, matrix = rows[0].to_numpy(), rows.to_numpy()[:, 1:] @ whole.design.basis
             design = replace(whole.design, matrix=matrix, weights=counts)
             hats.append(ClusterHats(design, rows.index.factorize()[0]))
+            n_groups.append(len(sums))
     covariance = replace(covariance, n_groups=tuple(map(len, ways)))
     scores = [each.to_numpy()[:, :-1] for each in ways + [cells] * (len(ways) - 1)]
     found = covariance.assembled(whole, covariance.from_sums(whole, scores))
-    return covariance, covariance.checked(with_decided(found, hats), whole)
+    return covariance, covariance.checked(with_decided(found, hats, tuple(n_groups)), whole)
 
 
 def _condensed_rows(source: Source, name: str, suspects: pd.Index) -> pd.DataFrame:

@@ -132,8 +132,9 @@ class ClusterHats:
             return
         sizes = np.bincount(self.codes)
         rows = np.flatnonzero(chosen[self.codes])
+        # By size and then by cluster. NumPy sorts narrow whole numbers in linear time.
         places = sizes.argsort().argsort().astype(np.min_scalar_type(len(sizes)))
-        rows = rows[places[self.codes[rows]].argsort(kind="stable")]  # by size, then by cluster
+        rows = rows[places[self.codes[rows]].argsort(kind="stable")]
         lengths, counts = np.unique(sizes[chosen], return_counts=True)
         for length, part in zip(lengths, np.split(rows, np.cumsum(lengths * counts)), strict=False):
             at = part.reshape(-1, length)
@@ -153,14 +154,14 @@ class ClusterHats:
         parts = self.decided[:, : len(self.whiten)]
         return parts[np.linalg.norm(parts, axis=1) > ROUNDING]
 
-    def are_own_dummies(self, chosen: Bools) -> Bools:
+    def are_own_dummies(self, chosen: Bools, n_clusters: int) -> Bools:
         """Which of the user's `chosen` columns are a set with one for every cluster, or all but one."""
         columns = self.design.matrix @ np.linalg.inv(self.design.basis)[:, chosen]
         home = np.empty((len(self.traces), columns.shape[1]))
         home[self.codes] = columns
         gaps = np.abs(home[self.codes] - columns).max(axis=0)
         is_level = gaps <= ROUNDING * np.abs(columns).max(axis=0)
-        return is_level & (is_level.sum() >= len(home) - 1 > 1)
+        return is_level & (is_level.sum() >= n_clusters - 1 > 1)
 
     def corrected(
         self, psi: Floats, power: float, sampling: Floats | None
@@ -176,8 +177,8 @@ class ClusterHats:
         if not is_exact.any():
             return psi / np.maximum(1 - self.own - crossing, TINY_LEVERAGE) ** power, None
         values = np.column_stack([psi * self.root, self.slopes])
-        by_row = np.where(is_exact[self.codes], 0, self.own + crossing * self.has_dummies)
-        by_row += crossing * (not self.has_dummies)
+        beyond_blocks = 0.0 if self.has_dummies else crossing
+        by_row = np.where(is_exact[self.codes], beyond_blocks, self.own + crossing)
         if by_row.any():
             values /= np.maximum(1 - by_row[:, None], TINY_LEVERAGE) ** power
         for block in self.blocks(is_exact):

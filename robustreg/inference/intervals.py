@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from robustreg._arguments import check_positive
+from robustreg._data.many import matching
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._typing import Each, Floats
 
@@ -102,8 +103,11 @@ class LabelledIntervals:
         bounds, like = self.plain.conf_int(alpha), self._like
         return pd.DataFrame(bounds, like.index) if isinstance(like, pd.Series) else bounds
 
-    def pvalue(self, null: Each = 0.0) -> Labelled:
-        return self.labelled(self.plain.pvalue(null))
+    def pvalue(self, null: Labelled = 0.0) -> Labelled:
+        """A Series of values is matched by its labels."""
+        if isinstance(null, pd.Series) and isinstance(self._like, pd.Series):
+            null = np.asarray(null)[matching(self._like.index, null.index, "value")]
+        return self.labelled(self.plain.pvalue(np.asarray(null)))
 
     def labelled(self, values: Floats) -> Labelled:
         if not isinstance(like := self._like, pd.Series | pd.DataFrame):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from robustreg._arguments import check_choice, check_positive, warn
 from robustreg._data.many import NanPolicy, Variables
 from robustreg._solvers.huber.means import MeanMethod, Means, column_means
-from robustreg._typing import Bools, Each, Floats
+from robustreg._typing import Bools, Floats
 from robustreg.exceptions import ConvergenceWarning, DataError
 from robustreg.inference.intervals import LabelledIntervals
 
@@ -57,8 +57,8 @@ class AdaptiveMeanResult:
         """The ends of the interval at level ``1 - alpha``, along the last axis."""
         return self._intervals().conf_int(alpha)
 
-    def pvalue(self, value: Each = 0.0) -> PerVariable:
-        """The least `alpha` at which the interval leaves out `value`."""
+    def pvalue(self, value: PerVariable = 0.0) -> PerVariable:
+        """The least `alpha` at which the interval leaves out `value`. A Series goes by its labels."""
         return self._intervals().pvalue(value)
 
     def _intervals(self) -> LabelledIntervals:

@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests, multitest_alias
 
 from robustreg._arguments import check_choice, check_positive, listed
 from robustreg._data.arrays import as_floats
-from robustreg._data.many import NanPolicy, Variables
+from robustreg._data.many import NanPolicy, Variables, matching
 from robustreg._solvers.huber.means import Means
 from robustreg._typing import Bools, Each, Floats, Picked
 from robustreg.exceptions import DataError
@@ -162,11 +162,6 @@ def _or_plain(variables: Variables, means: Means) -> Means:
 def _matching(
     first: Variables, labels: pd.Index | None, shape: tuple[int, ...], name: str
 ) -> Picked:
-    """Where each of x's variables is in another argument."""
     if shape != first.shape:
         raise DataError(f"{name} must have x's variables, in shape {first.shape}, but has {shape}")
-    if labels is None or first.labels is None or labels.equals(first.labels):
-        return slice(None)
-    if not labels.is_unique or not first.labels.isin(labels).all():
-        raise DataError(f"{name} must have the same labels as x, each of them once")
-    return labels.get_indexer(first.labels)
+    return matching(first.labels, labels, name)

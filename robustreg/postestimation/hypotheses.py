@@ -68,6 +68,8 @@ def with_cov(estimates: Estimates, cov_p: ArrayLike | None) -> Estimates:
         raise ValueError("cov_p has no bearing on percentile intervals; use another interval")
     if np.shape(cov_p) != own.cov.shape:
         raise ValueError(f"cov_p must have shape {own.cov.shape}, not {np.shape(cov_p)}")
+    if isinstance(cov_p, pd.DataFrame) and {*cov_p} == {*cov_p.index} == {*estimates.names}:
+        cov_p = cov_p.loc[estimates.names, estimates.names]
     basis, cov = np.eye(len(own.cov)), np.asarray(cov_p, float)
     allowance = own.basis @ own.allowance
     given = Uncertainty(basis=basis, cov=cov, allowance=allowance, freedom=own.freedom)

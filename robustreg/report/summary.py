@@ -28,7 +28,7 @@ COLUMN_NOTES = {
 }
 
 # A table's columns of figures, by their headers.
-Columns = dict[str, Floats]
+FigureTable = dict[str, Floats]
 
 
 class Description(NamedTuple):
@@ -96,7 +96,7 @@ class Tables:
         summary.extra_txt = _numbered(heading.notes)
         return summary
 
-    def _columns(self, xname: Sequence[str] | None, alpha: float) -> tuple[Columns, list[str]]:
+    def _columns(self, xname: Sequence[str] | None, alpha: float) -> tuple[FigureTable, list[str]]:
         own = self.estimates()
         names = read_names(own.names if xname is None else xname, len(own.params))
         return _figures(own.intervals(), alpha, own.use_t) | _departures(own), names
@@ -109,7 +109,7 @@ class Figures(str):
         return number(value)
 
 
-def _figures(intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0) -> Columns:
+def _figures(intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0) -> FigureTable:
     letter, (lower, upper) = "t" if use_t else "z", intervals.conf_int(alpha).T
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = np.where(intervals.se > 0, (intervals.effect - null) / intervals.se, np.nan)
@@ -123,7 +123,7 @@ def _figures(intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0) 
     }
 
 
-def _departures(estimates: Estimates) -> Columns:
+def _departures(estimates: Estimates) -> FigureTable:
     """Columns that say why the p-values do not follow from t, where they visibly do not."""
     intervals, columns = estimates.intervals(), {}
     if isinstance(intervals, SkewIntervals):
@@ -148,7 +148,7 @@ def ratio_table(ratios: pd.DataFrame, xname: Sequence[str] | None, alpha: float)
     return _cells(dict(zip(headers, ratios.to_numpy().T, strict=False)), names).table("exp(coef)")
 
 
-def _cells(figures: Columns, names: list[str]) -> Cells:
+def _cells(figures: FigureTable, names: list[str]) -> Cells:
     def cell(header: str, value: float) -> str:
         if header in ("t", "z") or header.startswith("P>"):
             return f"{value:.3f}" if abs(value) < 1e5 else f"{value:.3g}"

@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +96,8 @@ class Terms:
         }
         info = patsy.DesignInfo(self.column_names, infos, codings)
         if self.omitted:
-            edges = [0, *itertools.accumulate(1 - (k in self.omitted) for k in self.column_names)]
+            is_kept = [name not in self.omitted for name in self.column_names]
+            edges = np.cumsum([0, *is_kept]).tolist()
             info.column_name_indexes = OrderedDict(zip(self.names, itertools.count()))
             for slices in (info.term_slices, info.term_name_slices):
                 slices |= {k: slice(edges[at.start], edges[at.stop]) for k, at in slices.items()}
@@ -169,7 +169,7 @@ class Terms:
 
     def _cell(self, key: tuple[str, ...], at: Ints) -> str:
         levels = [self.factors[name].levels or [] for name in key]
-        return ":".join(map("{}[{}]".format, key, map(getitem, levels, at)))
+        return ":".join(f"{name}[{levels[k][at[k]]}]" for k, name in enumerate(key))
 
 
 def evaluate(

@@ -52,7 +52,7 @@ def search(
         there = min(here + math.copysign(stride, gap), 709.0)
         next_gap = path.gap(there)
         if next_gap * gap < 0:
-            gap = path.gap(path.root({here: gap, there: next_gap}))
+            gap = path.gap(path.root(here, there, known={here: gap, there: next_gap}))
             break
         here, gap = there, next_gap
     return path.exact_limit(0.0) or path.solution(gap)
@@ -84,9 +84,13 @@ class _Path:
         ratio = self.rule.calibrate(self.resid, self.design.counts) / self.tau
         return math.log(min(max(ratio, 1e-10), 1e10))
 
-    def root(self, ends: dict[float, float]) -> float:
-        """Between two log taus, whose gaps are known and are not worked out again."""
-        return brentq(lambda at: ends.get(at) or self.gap(at), *ends, xtol=1e-13, disp=False)
+    def root(self, low: float, high: float, known: dict[float, float]) -> float:
+        """The log tau between two with a gap of 0. Their gaps are `known`, and not found again."""
+
+        def gap(at: float) -> float:
+            return known[at] if at in known else self.gap(at)
+
+        return brentq(gap, low, high, xtol=1e-13, disp=False)
 
     def exact_limit(self, gap: float) -> Solution | None:
         """The limit as tau falls to 0, if the rows inside are fitted exactly and tau must fall."""

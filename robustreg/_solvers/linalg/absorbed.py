@@ -66,8 +66,9 @@ class Absorbed(Design):
     def moment(self, values: Floats) -> Floats:
         sums = self.effects.sums(values, self.rows)
         # Residuals' sums are what the last solve left, and are not worth another.
-        if not self.effects.is_exact:
-            sums *= np.abs(sums).max() >= SOLVER_NOISE * np.abs(values).max(initial=0)
+        noise = 0 if self.effects.is_exact else SOLVER_NOISE * np.abs(values).max(initial=0)
+        if noise and np.abs(sums).max() < noise:
+            sums[:] = 0
         return np.append(values @ self.matrix, sums)
 
     def row_sums(self, rows: Picked, outer: Floats, first: Floats, second: Floats) -> Sums:

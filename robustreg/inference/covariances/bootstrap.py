@@ -64,9 +64,10 @@ class Bootstrap(Grouped):
         block_length: int | None = None,
         n_groups: object = None,
     ) -> Self:
-        if scheme is None:
+        if scheme is None and groups is not None:
+            scheme = "cluster"
+        elif scheme is None:
             scheme = "pairs" if block_length is None else "block"
-            scheme = scheme if groups is None else "cluster"
         check_choice("scheme", scheme, Scheme)
         for option, value, owner in (
             ("groups", groups, "cluster"),

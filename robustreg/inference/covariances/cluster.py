@@ -91,7 +91,8 @@ class Corrected(Grouped):
         sums = cluster_sums(influence, codes, psi)
         sums[:, size:] *= (count / (count - 1)) ** power  # a second score has a mean's leverage
         found = self.assembled(influence, influence.sandwich(gram(sums)))
-        return self.checked(with_decided(replace(found, freedom=freedom), [hats]), influence)
+        found = with_decided(replace(found, freedom=freedom), [hats], self.n_groups)
+        return self.checked(found, influence)
 
     def notes(self, remarks: Remarks) -> list[str]:
         return super().notes({**remarks, "few": 0})

@@ -85,18 +85,20 @@ class Grouped(Covariance):
     ) -> Uncertainty:
         hats = [ClusterHats(influence.design, codes) for codes in self.groups]
         found = self.assembled(influence, cov, changes)
-        return self.checked(with_decided(found, hats), influence, **remarks)
+        return self.checked(with_decided(found, hats, self.n_groups), influence, **remarks)
 
 
-def with_decided(found: Uncertainty, hats: list[ClusterHats]) -> Uncertainty:
+def with_decided(
+    found: Uncertainty, hats: list[ClusterHats], n_groups: tuple[int, ...]
+) -> Uncertainty:
     """Marks the directions that one cluster decides, and the coefficients worth naming for it."""
     directions = [each.decided_slopes @ each.whiten.T for each in hats]
     if not sum(map(len, directions)):
         return found
     found = replace(found, decided=np.vstack(directions))
     named = found.is_decided(np.eye(len(found.cov)))
-    for each in hats:  # a cluster's own dummy is not news
-        named[named] = ~each.are_own_dummies(named)
+    for each, count in zip(hats, n_groups, strict=True):  # a cluster's own dummy is not news
+        named[named] = ~each.are_own_dummies(named, count)
     return replace(found, named=np.flatnonzero(named))
 
 

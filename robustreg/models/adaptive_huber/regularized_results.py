@@ -141,10 +141,12 @@ class RegularizedResults(LinearResults):
             loss = Huber(max(censored_root(resid, level, counts * sampling), self.tau))
             excess = (resid - loss.psi(resid)).clip(-MOST_EXCESS * loss.c, MOST_EXCESS * loss.c)
             skew = skew_scores(loss.psi(resid), loss.c) + excess
-        rows = self.model.exog, counts, sampling, resid, skew
         size, is_control = len(self._support), self.penalty_weights == 0
+        exog = self.model.exog
         with progress("debias", len(wanted)) as bar:
-            shifts, errors, allowances = debias(*rows, loss, size, is_control, wanted, bar.update)
+            shifts, errors, allowances = debias(
+                exog, counts, sampling, resid, skew, loss, size, is_control, wanted, bar.update
+            )
         index = pd.Index([self.model.exog_names[j] for j in wanted])
         if np.isnan(errors).any():
             warn(

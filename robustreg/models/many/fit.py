@@ -108,8 +108,10 @@ def adaptive_huber_many(
     found["allowance"] *= interval == "skew"
     if variables.labels is not None or model.data.is_labelled:
         for name, column in found.items():
-            axes = [variables.labels, model.exog_names][: column.ndim]
-            found[name] = (pd.DataFrame if name in TABLES else pd.Series)(column, *axes)
+            if name in TABLES:
+                found[name] = pd.DataFrame(column, variables.labels, model.exog_names)
+            else:
+                found[name] = pd.Series(column, variables.labels)
     terms = model.observations.terms
     return ManyResults(
         **found,

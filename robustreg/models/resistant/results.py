@@ -195,7 +195,7 @@ class HighBreakdownResults(ResistantResults):
         return replace(found, cov=sound_covariance(found.changes))
 
     def _start(self) -> StartFit:
-        params = self.model.data.wrap_output(self.start_params)
+        params = self.model.data.attach_columns(self.start_params)
         return StartFit(params=params, scale=self.start_scale, objective=self.objective)
 
 
