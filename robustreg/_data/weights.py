@@ -6,7 +6,7 @@ import numpy as np
 
 from robustreg._data.arrays import as_vector, describe_rows, require_finite
 from robustreg._data.rows import Rows
-from robustreg._solvers.linalg.sums import pick, weigh
+from robustreg._solvers.linalg.sums import pick
 from robustreg._typing import Bools, Floats
 from robustreg.exceptions import DataError
 
@@ -27,7 +27,8 @@ class Weights(NamedTuple):
         """Each row's weight in the equations. They sum to the number of observations."""
         if self.sampling is None:
             return self.counts
-        return combine(self.sampling, weigh(np.ones_like(self.sampling), self.counts))
+        counts = np.ones_like(self.sampling) if self.counts is None else self.counts
+        return combine(self.sampling, counts)
 
 
 def combine(sampling: Floats, counts: Floats) -> Floats:

@@ -166,7 +166,7 @@ class LogLinear:
             params = solve(scaled, resid * scales, Fixed(tau), 0 * params).params
         scores = design.residuals(resid, params) * scales
         pilot = Solution(params=params, tau=tau, resid=scores, converged=True)
-        return widen(design, pilot, sampling, level, None)
+        return widen(design, pilot, sampling, level, keeps_tau=True)
 
     def _rough(self, level: float) -> Floats:
         """The plain fit with the largest responses capped, so that none can throw the start."""

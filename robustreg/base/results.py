@@ -208,11 +208,11 @@ class RobustResults(TermTests, Tables, LinearResults, LikelihoodModelResults):
 
     @property
     def pvalues(self) -> Floats:
-        return self.estimates().intervals().pvalue()
+        return self.estimates().of_params.pvalue()
 
     @property
     def df_params(self) -> Floats:
-        return np.broadcast_to(self.estimates().intervals().df, len(self.params)).astype(float)
+        return np.broadcast_to(self.estimates().of_params.df, len(self.params)).astype(float)
 
     @property
     def replicates(self) -> Floats | None:
@@ -223,7 +223,7 @@ class RobustResults(TermTests, Tables, LinearResults, LikelihoodModelResults):
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """The coefficients' intervals at level ``1 - alpha``, of the kind in `interval`."""
-        return self.estimates().intervals().conf_int(alpha)
+        return self.estimates().of_params.conf_int(alpha)
 
     def get_robustcov_results(
         self,
@@ -317,7 +317,7 @@ class RobustResults(TermTests, Tables, LinearResults, LikelihoodModelResults):
 
     # Tables.
 
-    def _contents(self, yname: str | None, title: str | None) -> Description:
+    def _contents(self, estimates: Estimates, yname: str | None, title: str | None) -> Description:
         own, data, covariance = self.describe(), self.model.observations, self.inference.covariance
         return Description(
             title=own.title if title is None else title,
@@ -337,7 +337,7 @@ class RobustResults(TermTests, Tables, LinearResults, LikelihoodModelResults):
             ],
             notes=[
                 *own.notes,
-                *inference_notes(self.estimates(), self.n_dropped),
+                *inference_notes(estimates, self.n_dropped),
                 *covariance.notes(self.uncertainty.remarks),
             ],
         )

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustreg._data.effects import Effect
-from robustreg._solvers.linalg.conditioning import qr_triangle
-from robustreg._solvers.linalg.reduction import stand_ins
+from robustreg._solvers.linalg.reduction import stand_ins_for
 from robustreg._typing import Floats
 from robustreg.dask.partitions import Source
 from robustreg.exceptions import DataError
@@ -76,7 +75,7 @@ def _condensed_rows(source: Source, name: str, suspects: pd.Index) -> pd.DataFra
 def _stand_ins(rows: Floats) -> Floats:
     """As many as there are columns in use, which among many dummies are few."""
     counts, used = rows[:, 0], np.flatnonzero(rows.any(axis=0))[1:]
-    triangle = qr_triangle(np.column_stack([np.ones(len(rows)), rows[:, used]]), counts)
-    few = np.zeros((len(triangle), rows.shape[1]))
-    few[:, 0], few[:, used] = counts.sum() / len(few), stand_ins(triangle, counts.sum())
+    found = stand_ins_for(rows[:, used], counts)
+    few = np.zeros((len(found), rows.shape[1]))
+    few[:, 0], few[:, used] = counts.sum() / len(found), found
     return few

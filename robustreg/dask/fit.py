@@ -101,7 +101,8 @@ class Job(Source):
             return AdaptiveHuberResults.of(model, fit, **choices)
         second, largest = np.sort(np.append(reduced.n_equal, [0, 0]))[-2:]
         level = mean_level(less_ties(self.coding.n_rows, largest, second))
-        mean = widen(design, fit_pilot(design, y, None, level), None, level, spread)
+        pilot = fit_pilot(design, y, None, level)
+        mean = widen(design, pilot, None, level, spread, keeps_tau=spread is None)
         return MeanResults.of_mean(model, mean, **choices)
 
     def _plane(self, results: AdaptiveHuberResults) -> Plane:

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, cast
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-else:  # the plots import these names for their annotations
-    Axes, Figure = "Axes", "Figure"
 
 INSIDE, CLIPPED, GUIDE = "tab:blue", "tab:orange", "0.35"
 

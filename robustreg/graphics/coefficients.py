@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from statsmodels.base.model import Results
 
 from robustreg._arguments import check_positive
-from robustreg.graphics._canvas import GUIDE, Axes, Figure, axes, figure, figure_of
+from robustreg.graphics._canvas import GUIDE, axes, figure, figure_of
 from robustreg.report.coefficients import (
     Fits,
     Names,
@@ -18,6 +19,10 @@ from robustreg.report.coefficients import (
     read_fits,
     term_of,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # The share of the gap between two places that several fits spread over.
 DODGE = 0.5

@@ -1,15 +1,21 @@
 """Plots about wrong rows."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from robustreg._arguments import check_count, listed
 from robustreg.base.results import RobustResults
-from robustreg.graphics._canvas import GUIDE, Axes, Figure, axes, figure_of
+from robustreg.graphics._canvas import GUIDE, axes, figure_of
 from robustreg.graphics.diagnostics import draw_rows, fit_with_rows, label_rows
 from robustreg.multivariate.filtering import filter_coordinates
 from robustreg.postestimation.diagnostics import FLAG_IN_SCALES
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def plot_robust_distance(

@@ -1,6 +1,6 @@
 """The diagnostic panel, which serves every model."""
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from scipy import special
@@ -11,8 +11,12 @@ from robustreg._solvers.order import NORMAL_QUARTILE
 from robustreg._typing import Floats, Ints, State
 from robustreg.base.linear_results import unwrapped
 from robustreg.base.results import RobustResults
-from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, Axes, Figure, figure
+from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, figure
 from robustreg.postestimation.diagnostics import RowView
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_DRAWN = 20_000
 # A threshold is drawn if a row comes this share of the way to it.

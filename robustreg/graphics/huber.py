@@ -1,6 +1,7 @@
 """Plots of Huber fits and of norms."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +14,16 @@ from robustreg._solvers.huber.censored import censored_level, censored_root
 from robustreg._solvers.linalg.sums import weigh
 from robustreg._solvers.order import mad
 from robustreg._typing import Floats
-from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, Axes, Figure, axes, figure, figure_of
+from robustreg.graphics._canvas import CLIPPED, GUIDE, INSIDE, axes, figure, figure_of
 from robustreg.graphics.diagnostics import fit_with_rows
 from robustreg.models.adaptive_huber.mean_results import MeanResults
 from robustreg.models.adaptive_huber.results import AdaptiveHuberResults
 from robustreg.models.glm.results import AdaptiveHuberGLMResults
 from robustreg.norms import AdaptiveHuber, HuberNorm
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_PANELS = 24
 

@@ -1,13 +1,19 @@
 """Plots of penalised fits."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from robustreg._arguments import check_count
-from robustreg.graphics._canvas import CLIPPED, INSIDE, Axes, Figure, axes, figure_of
+from robustreg.graphics._canvas import CLIPPED, INSIDE, axes, figure_of
 from robustreg.models.adaptive_huber.regularized_results import (
     RegularizationPath,
     RegularizedResults,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def plot_regularization_path(

@@ -28,8 +28,10 @@ DECIDED = 1 - 1e-8
 # ...and where effects cross the clusters, it is looked for in those with this much on the slopes.
 # The others can hide no more than that share of a slope's variance.
 SUSPECT = 0.2
-# A share of a direction, or of a column, below this is rounding error.
+# A share of a direction below this is rounding error.
 ROUNDING = 1e-6
+# A column that varies by less than this share of its size within every cluster is constant there.
+LEAST_VARIATION = 1e-9
 # Degrees of freedom are exact up to this many multiplications, and an F test's up to as many cells.
 MOST_WORK, MOST_CELLS = 2 * 10**9, 5 * 10**7
 
@@ -160,7 +162,7 @@ class ClusterHats:
         home = np.empty((len(self.traces), columns.shape[1]))
         home[self.codes] = columns
         gaps = np.abs(home[self.codes] - columns).max(axis=0)
-        is_level = gaps <= ROUNDING * np.abs(columns).max(axis=0)
+        is_level = gaps <= LEAST_VARIATION * np.abs(columns).max(axis=0)
         return is_level & (is_level.sum() >= n_clusters - 1 > 1)
 
     def corrected(

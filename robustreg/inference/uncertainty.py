@@ -1,6 +1,7 @@
 """All that tests and intervals need, and nothing of the size of the data."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -144,9 +145,13 @@ class Estimates:
         freedom = self.uncertainty.freedom if self.use_t else None
         return freedom if freedom and (self.interval == "skew" or freedom.is_clustered) else None
 
-    def intervals(self, contrasts: Floats | None = None) -> Intervals:
-        """Those of each row of `contrasts`, and by default of the coefficients."""
-        contrasts = np.eye(len(self.params)) if contrasts is None else contrasts
+    @cached_property
+    def of_params(self) -> Intervals:
+        """The coefficients' own, which a table reads several times."""
+        return self.intervals(np.eye(len(self.params)))
+
+    def intervals(self, contrasts: Floats) -> Intervals:
+        """Those of each row of `contrasts`."""
         own = self.uncertainty
         effect, se = contrasts @ self.params, own.standard_errors(contrasts)
         df: Each = self.df if self.use_t else np.inf

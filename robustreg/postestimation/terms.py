@@ -101,7 +101,8 @@ class TermTests(LinearTests):
         parts = info.term_codings[term]
         coding = np.hstack([part.contrast_matrices[factor].matrix for part in parts])
         earlier, later = (each.tolist() for each in np.triu_indices(count, 1))
-        contrasts = (coding[later] - coding[earlier]) @ self._by_term()[term_name]
+        contrasts = np.zeros((len(later), len(self.estimates().params)))
+        contrasts[:, info.term_slices[term]] = coding[later] - coding[earlier]
         names = [f"{labels[j]}-{labels[i]}" for i, j in zip(earlier, later, strict=True)]
         test = self.t_test(contrasts)
         frame = test.summary_frame(xname=names, alpha=alpha)

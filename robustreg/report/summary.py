@@ -63,7 +63,7 @@ class Tables:
     def estimates(self, use_t: bool | None = None) -> Estimates:
         raise NotImplementedError
 
-    def _contents(self, yname: str | None, title: str | None) -> Description:
+    def _contents(self, estimates: Estimates, yname: str | None, title: str | None) -> Description:
         raise NotImplementedError
 
     def summary(
@@ -74,7 +74,8 @@ class Tables:
         alpha: float = 0.05,
     ) -> Summary:
         """The table of the fit. It prints as text and has ``as_html()`` and ``as_latex()``."""
-        return lay_out(self._contents(yname, title), _cells(*self._columns(xname, alpha)))
+        own = self.estimates()
+        return lay_out(self._contents(own, yname, title), _cells(*_columns(own, xname, alpha)))
 
     def summary2(
         self,
@@ -85,7 +86,11 @@ class Tables:
         float_format: str | None = None,
     ) -> Summary2:
         """The same table in statsmodels' other layout, whose ``tables`` are DataFrames."""
-        heading, table = self._contents(yname, title), pd.DataFrame(*self._columns(xname, alpha))
+        own = self.estimates()
+        heading, table = (
+            self._contents(own, yname, title),
+            pd.DataFrame(*_columns(own, xname, alpha)),
+        )
         # statsmodels formats every table as it does the first.
         summary, form = Summary2(), Figures() if float_format is None else float_format
         summary.add_title(heading.title)
@@ -96,10 +101,12 @@ class Tables:
         summary.extra_txt = _numbered(heading.notes)
         return summary
 
-    def _columns(self, xname: Sequence[str] | None, alpha: float) -> tuple[FigureTable, list[str]]:
-        own = self.estimates()
-        names = read_names(own.names if xname is None else xname, len(own.params))
-        return _figures(own.intervals(), alpha, own.use_t) | _departures(own), names
+
+def _columns(
+    own: Estimates, xname: Sequence[str] | None, alpha: float
+) -> tuple[FigureTable, list[str]]:
+    names = read_names(own.names if xname is None else xname, len(own.params))
+    return _figures(own.of_params, alpha, own.use_t) | _departures(own), names
 
 
 class Figures(str):
@@ -125,7 +132,7 @@ def _figures(intervals: Intervals, alpha: float, use_t: bool, null: Each = 0.0) 
 
 def _departures(estimates: Estimates) -> FigureTable:
     """Columns that say why the p-values do not follow from t, where they visibly do not."""
-    intervals, columns = estimates.intervals(), {}
+    intervals, columns = estimates.of_params, {}
     if isinstance(intervals, SkewIntervals):
         if (np.abs(intervals.allowance) > NOTABLE_ALLOWANCE * intervals.se).any():
             columns["skew"] = np.asarray(intervals.allowance)
@@ -201,7 +208,7 @@ def row_entries(data: Observations, nobs: float) -> Entries:
 
 
 def inference_notes(estimates: Estimates, n_dropped: int) -> list[str]:
-    intervals, notes = estimates.intervals(), []
+    intervals, notes = estimates.of_params, []
     if n_dropped:
         notes.append(
             f"{n_dropped} row(s) with missing values were dropped. If values are not "

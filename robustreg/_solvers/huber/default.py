@@ -54,7 +54,6 @@ class Spread(NamedTuple):
     mean: Each
 
 
-@np.errstate(all="ignore")
 def fit_mean(
     design: Design,
     y: Floats,
@@ -65,7 +64,7 @@ def fit_mean(
 ) -> MeanFit:
     """One fit or a batch, as for `solve`. `sampling` is the weight of one copy of each row."""
     pilot = fit_pilot(design, y, sampling, level, start, tau)
-    return widen(design, pilot, sampling, level, _fit_spread(design, pilot, sampling))
+    return widen(design, pilot, sampling, level)
 
 
 def level_for(y: Floats, sampling: Floats | None, counts: Floats | None) -> Each:
@@ -95,18 +94,25 @@ def fit_pilot(
 
 @np.errstate(all="ignore")
 def widen(
-    design: Design, pilot: Solution, sampling: Floats | None, level: Each, spread: Spread | None
+    design: Design,
+    pilot: Solution,
+    sampling: Floats | None,
+    level: Each,
+    spread: Spread | None = None,
+    keeps_tau: bool = False,
 ) -> MeanFit:
     """Give the rows that the pilot clipped their own thresholds, and the fit what they get back.
 
-    Without a `spread`, every row keeps tau.
+    `spread` is fitted unless it is given. With `keeps_tau`, every threshold is tau.
     """
     scores, tau, params = pilot.resid, pilot.tau, pilot.params
-    rows = rows_with_any(np.abs(scores) > tau)
+    sizes = np.abs(scores)
+    rows = rows_with_any(sizes > tau)
     scales = 1.0 if sampling is None else _by_row(sampling[rows], scores)
     resid = scores if sampling is None else scores / _by_row(sampling, scores)
     limits = np.full(scores[rows].shape, tau)
-    if spread and len(rows):
+    if len(rows) and not keeps_tau:
+        spread = spread or _fit_spread(design, np.minimum(sizes, tau, out=sizes), sampling)
         limits = _thresholds(design.scoring, rows, np.abs(scores[rows]), tau, scales, spread)
     pulled = scores[rows].clip(-limits, limits)
     if (limits > tau).any():
@@ -130,11 +136,8 @@ def widen(
     )
 
 
-def _fit_spread(design: Design, pilot: Solution, sampling: Floats | None) -> Spread | None:
-    sizes, counts = np.abs(pilot.resid), design.weights
-    if not (sizes > pilot.tau).any():
-        return None
-    np.minimum(sizes, pilot.tau, out=sizes)
+def _fit_spread(design: Design, sizes: Floats, sampling: Floats | None) -> Spread:
+    counts = design.weights
     if counts is None:
         return Spread(params=design.fit(sizes), mean=np.add.reduce(sizes) / design.total)
     if sampling is not None:

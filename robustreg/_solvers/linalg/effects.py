@@ -34,8 +34,10 @@ class Effects:
         self.codes, self.sizes = [codes[k] for k in self.order], [sizes[k] for k in self.order]
         self.weights, self.edges = weights, np.cumsum(self.sizes)[:-1]
         self.n_rows, self.n_rest = len(codes[0]), sum(self.sizes[1:])
-        most = min(MOST_EXACT_LEVELS, MOST_EXACT_CELLS / self.n_rows)
-        self.is_exact = self.n_rest <= max(FEW_LEVELS, most)
+        is_small = (
+            self.n_rest <= MOST_EXACT_LEVELS and self.n_rest * self.n_rows <= MOST_EXACT_CELLS
+        )
+        self.is_exact = self.n_rest <= FEW_LEVELS or is_small
         self._solved: tuple[bytes, Floats] | None = None
 
     def reweighted(self, weights: Floats | None, rows: Picked = EVERY) -> "Effects":

@@ -64,3 +64,9 @@ def stand_ins(triangle: Floats, total: float) -> Floats:
     # The cosine basis starts with a constant, and spreads the residual evenly over the rows.
     spread = fft.idct(triangle * np.sign(triangle[0, 0]), axis=0, norm="ortho")
     return spread[:, 1:] * np.sqrt(len(triangle) / total)
+
+
+def stand_ins_for(rows: Floats, weights: Floats) -> Floats:
+    """One more than there are columns, which share the whole weight equally."""
+    triangle = qr_triangle(np.column_stack([np.ones(len(rows)), rows]), weights)
+    return stand_ins(triangle, weights.sum())

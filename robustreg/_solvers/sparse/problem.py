@@ -8,13 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from robustreg._solvers.linalg.conditioning import constant_among
+from robustreg._solvers.linalg.design import EVERY
 from robustreg._solvers.linalg.sums import blocks
 from robustreg._solvers.losses import Loss
 from robustreg._solvers.order import median
 from robustreg._solvers.sparse.descent import WorkingSet, descend
 from robustreg._solvers.sparse.penalties import Penalty
 from robustreg._solvers.sparse.systems import Direct
-from robustreg._typing import Bools, Floats, Ints
+from robustreg._typing import Bools, Floats, Ints, Picked
 
 # The optimality conditions hold to this share of alpha, plus what rounding leaves in a score.
 TOLERANCE, ROUNDING = 1e-6, 1e-11
@@ -126,8 +127,8 @@ class Problem:
         least = penalised.min() if len(penalised) else 0.0
         return TOLERANCE * np.where(self.strength > 0, self.strength, least)
 
-    def tolerance(self, alpha: float) -> Floats:
-        return alpha * self.slack + ROUNDING * min(self.loss.c, 1)
+    def tolerance(self, alpha: float, columns: Picked = EVERY) -> Floats:
+        return alpha * self.slack[columns] + ROUNDING * min(self.loss.c, 1)
 
 
 class Fit:
@@ -178,7 +179,7 @@ class Fit:
 
     def solve_on(self, working: Ints, alpha: float) -> None:
         problem, columns = self.problem, self._columns(working)
-        penalty, tolerance = problem.penalty.on(working, alpha), problem.tolerance(alpha)[working]
+        penalty, tolerance = problem.penalty.on(working, alpha), problem.tolerance(alpha, working)
         own = WorkingSet(
             ids=working, columns=columns, shares=self.shares, loss=problem.loss, penalty=penalty
         )

@@ -9,8 +9,7 @@ import numpy as np
 from robustreg._solvers.folds import split_rows
 from robustreg._solvers.huber.censored import censored_root
 from robustreg._solvers.huber.lepski import STEP, lepski_choice
-from robustreg._solvers.linalg.conditioning import qr_triangle
-from robustreg._solvers.linalg.reduction import stand_ins
+from robustreg._solvers.linalg.reduction import stand_ins_for
 from robustreg._solvers.linalg.sums import gram
 from robustreg._solvers.losses import HUBER_95, Huber
 from robustreg._solvers.order import mad, median
@@ -219,8 +218,8 @@ class Tuner:
         sizes = [held_out[:, is_far]]
         for own, fold in zip(np.eye(len(folds)), held_out, strict=True):
             if len(near := np.flatnonzero(fold * ~is_far)):
-                part = np.vstack([np.ones(len(near)), columns.take(near, 1), y[near]]).T
-                rows.append(stand_ins(qr_triangle(part, fold[near]), fold[near].sum()))
+                part = np.vstack([columns.take(near, 1), y[near]]).T
+                rows.append(stand_ins_for(part, fold[near]))
                 each = fold[near].sum() / len(rows[-1])
                 sizes.append(np.outer(own, np.full(len(rows[-1]), each)))
         few, folds = np.vstack(rows).T.copy(), np.hstack(sizes)

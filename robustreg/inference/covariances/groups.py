@@ -114,8 +114,8 @@ def read_ways(
         effects = [absorbed[given]]
     else:
         effects = [Effect.of(name, [column]) for column in read_labels(data.rows, given, name)]
-    is_text = any(each.levels.inferred_type.startswith(("string", "mixed")) for each in effects)
-    if is_ordered and is_text:
+    kinds = (each.levels.inferred_type for each in effects)
+    if is_ordered and any(kind.startswith(("string", "mixed")) for kind in kinds):
         raise DataError(
             f"{name} holds text, whose order in time is not known; give numbers or dates"
         )

@@ -67,8 +67,8 @@ def read_settings(
     if not (isinstance(l1_share, Real) and 0 <= l1_share <= 1):
         raise ValueError(f"L1_wt must be a number from 0 to 1, not {l1_share!r}")
     rule, cv = norm.sparse_rule(model.nobs), check_count("cv", cv, 2, 100)
-    combined = model.observations.weights.combined()
-    is_lepski = isinstance(rule, Lepski) and mad(model.endog, combined) > 0
+    given = model.observations.weights
+    is_lepski = isinstance(rule, Lepski) and mad(model.endog, given.combined()) > 0
     if is_lepski or (isinstance(rule, Fixed) and not cross_validates):
         needed, purpose = 2, "a fit"
     elif not isinstance(norm, AdaptiveHuber):
